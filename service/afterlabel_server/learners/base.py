@@ -1,0 +1,97 @@
+"""What every learner is: arrays in, scores out, and no I/O."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from afterlabel_server.features.vectors import Array, Vector
+
+State = dict[str, Any]
+"""NumPy arrays and JSON values, nested in dicts and lists."""
+
+
+class Params(BaseModel):
+    """A learner's configuration. Subclasses add `type: Literal["name"]` and describe each field."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, strict=True)
+
+
+P = TypeVar("P", bound=Params)
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a learner may know about its model."""
+
+    seed: int = 0
+    binary: bool = False
+    """Exactly two classes, declared and closed: follow the two-class textbook rule, with class 1 as +1."""
+
+
+class NotFinite(Exception):
+    """Raised by `learn`, before it changes anything, when the update would not be finite."""
+
+
+class Learner(ABC, Generic[P]):
+    """Classes are the numbers 0 … classes-1. State depends only on the sequence of `resize` and `learn` calls."""
+
+    Params: ClassVar[type[Params]]
+    learned: ClassVar[tuple[str, ...]] = ()
+    """The attributes that hold learned state, which is all that `state` and `restore` need to know."""
+
+    def __init__(self, params: P, setting: Setting) -> None:
+        self.params = params
+        self.setting = setting
+        self.dim = 0
+        self.classes = 0
+
+    def resize(self, dim: int, classes: int) -> None:
+        """Make room for more classes, or for features that were zero so far. Neither ever shrinks."""
+        self.dim = dim
+        self.classes = classes
+
+    def check(self, x: Vector, classes: int) -> None:
+        """Raise `Problem("invalid_features", …)` for input that has no meaning to this learner."""
+
+    @abstractmethod
+    def scores(self, x: Vector) -> Array:
+        """A new array with one finite float64 for each class; the higher the likelier. Changes nothing."""
+
+    @abstractmethod
+    def learn(self, x: Vector, y: int, weight: float) -> Array:
+        """Update, and return what `scores(x)` gave just before."""
+
+    @abstractmethod
+    def max_bytes(self, dim: int, classes: int) -> int:
+        """The most memory that the state can ever take at this size."""
+
+    @abstractmethod
+    def describe(self, limit: int) -> dict[str, Any]:
+        """The state for people, as JSON, with at most about `limit` numbers in it."""
+
+    def choose(self, scores: Array) -> int:
+        """The answer. A tie goes to +1 under the two-class rule, and otherwise to the older class."""
+        if self.setting.binary:
+            return int(scores[1] >= scores[0])
+        return int(scores.argmax())
+
+    def state(self) -> State:
+        """The learned state. Arrays are shared with the learner, not copied."""
+        return {name: getattr(self, name) for name in ("dim", "classes", *self.learned)}
+
+    def restore(self, state: State) -> None:
+        """Take over the state of a learner with the same params and setting. The arrays are writable."""
+        for name in ("dim", "classes", *self.learned):
+            setattr(self, name, state[name])
+
+
+def grown(array: Array, *shape: int) -> Array:
+    """`array` in the corner of a larger one, padded with zeros."""
+    if array.shape == shape:
+        return array
+    larger = np.zeros(shape, array.dtype)
+    larger[tuple(map(slice, array.shape))] = array
+    return larger

@@ -1,0 +1,18 @@
+"""The stated limits. Input past one of them is refused before it reaches the log."""
+
+MIB = 1 << 20
+
+DENSE_DIM = 262_144
+SPARSE_DIM = 16_777_216
+SPARSE_VALUES = 1_048_576
+MAGNITUDE = 1e15
+WEIGHT = 1e6
+CLASSES = 10_000
+STATE_BYTES = 512 * MIB
+BATCH_ROWS = 10_000
+BATCH_BYTES = 256 * MIB
+BODY_BYTES = 64 * MIB
+SPEC_BYTES = 4 * MIB
+ID_CHARS = 512
+LABEL_CHARS = 256
+NAME_CHARS = 200
