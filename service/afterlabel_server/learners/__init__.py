@@ -1,1 +1,35 @@
-"""One algorithm a file."""
+"""One algorithm a file. To add one, write the file and give it a line in `table.py`."""
+
+from typing import TYPE_CHECKING, Any
+
+from afterlabel_server.learners.base import Learner, NotFinite, Params, Setting, State
+from afterlabel_server.learners.perceptron import PerceptronParams
+from afterlabel_server.learners.spec import one_of
+from afterlabel_server.learners.strict import Strict
+from afterlabel_server.learners.table import SINGLE
+
+__all__ = [
+    "DEFAULT",
+    "LEARNERS",
+    "Learner",
+    "LearnerSpec",
+    "NotFinite",
+    "Params",
+    "Setting",
+    "State",
+    "Strict",
+    "make_learner",
+]
+
+LEARNERS: dict[str, type[Learner[Any]]] = {**SINGLE}
+
+if TYPE_CHECKING:
+    LearnerSpec = Params
+else:
+    LearnerSpec = one_of(LEARNERS)
+
+DEFAULT = PerceptronParams(average=True)
+
+
+def make_learner(params: Params, setting: Setting) -> Learner[Any]:
+    return LEARNERS[params.type](params, setting)

@@ -5,18 +5,23 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
 
 from afterlabel_server.features.vectors import Array, Vector
+from afterlabel_server.learners.strict import Strict
 
 State = dict[str, Any]
 """NumPy arrays and JSON values, nested in dicts and lists."""
 
 
-class Params(BaseModel):
+class Params(Strict):
     """A learner's configuration. Subclasses add `type: Literal["name"]` and describe each field."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, strict=True)
+    type: str
+
+    @property
+    def needs_classes(self) -> bool:
+        """Whether the features refer to classes, so that the model has to declare them."""
+        return False
 
 
 P = TypeVar("P", bound=Params)
@@ -41,6 +46,8 @@ class Learner(ABC, Generic[P]):
     Params: ClassVar[type[Params]]
     learned: ClassVar[tuple[str, ...]] = ()
     """The attributes that hold learned state, which is all that `state` and `restore` need to know."""
+    parts: ClassVar[tuple[str, ...]] = ()
+    """The attributes that have a `state` and a `restore` of their own."""
 
     def __init__(self, params: P, setting: Setting) -> None:
         self.params = params
@@ -80,18 +87,28 @@ class Learner(ABC, Generic[P]):
 
     def state(self) -> State:
         """The learned state. Arrays are shared with the learner, not copied."""
-        return {name: getattr(self, name) for name in ("dim", "classes", *self.learned)}
+        own = {name: getattr(self, name) for name in ("dim", "classes", *self.learned)}
+        return own | {name: getattr(self, name).state() for name in self.parts}
 
     def restore(self, state: State) -> None:
         """Take over the state of a learner with the same params and setting. The arrays are writable."""
         for name in ("dim", "classes", *self.learned):
             setattr(self, name, state[name])
+        for name in self.parts:
+            getattr(self, name).restore(state[name])
 
 
-def grown(array: Array, *shape: int) -> Array:
-    """`array` in the corner of a larger one, padded with zeros."""
+def grown(array: Array, *shape: int, fill: float = 0.0) -> Array:
+    """`array` in the corner of a larger one, padded with `fill`."""
     if array.shape == shape:
         return array
-    larger = np.zeros(shape, array.dtype)
+    # Zeros take no memory until they are written, which suits wide sparse models.
+    larger = np.full(shape, fill, array.dtype) if fill else np.zeros(shape, array.dtype)
     larger[tuple(map(slice, array.shape))] = array
     return larger
+
+
+def roomy(size: int) -> int:
+    """`size` rounded up by at most a quarter, so that growing by one seldom has to copy."""
+    step = 1 << max(size.bit_length() - 3, 0)
+    return -(-size // step) * step
