@@ -1,0 +1,60 @@
+# shellcheck shell=sh
+# Shared by the scripts beside this file, which set $root to the checkout and then call `prepare`.
+
+# Not .venv: this folder is emptied when the pins change, so it must not be one that a user fills.
+venv="${root:?}/.venv-scripts"
+
+fail() {
+    echo "$*" >&2
+    exit 1
+}
+
+# prepare [EXTRA]: install the checkout and one of its extras at the pinned versions, and put them on PATH.
+# It writes to standard error only, since standard output belongs to the command that follows.
+prepare() {
+    # The path counts too, because an environment stops working when it is moved.
+    pins="$root $(cat "$root/pyproject.toml" "$root/constraints.txt" | cksum)"
+    if [ ! -x "$venv/bin/python" ] || [ "$(cat "$venv/pins" 2>/dev/null)" != "$pins" ]; then
+        python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
+            fail "afterlabel needs Python 3.11 or newer. Install it and put it on PATH as python3."
+        python3 -m venv --clear "$venv" >&2 ||
+            fail "Could not create $venv. On Debian and Ubuntu, install the package python3-venv."
+        printf '%s\n' "$pins" >"$venv/pins"
+    fi
+
+    installed="$venv/installed${1:+-$1}"
+    if [ ! -e "$installed" ]; then
+        echo "Installing afterlabel${1:+[$1]} into $venv. This is done once." >&2
+        (cd "$root" && "$venv/bin/python" -m pip install --quiet --disable-pip-version-check \
+            --constraint constraints.txt --editable ".${1:+[$1]}") >&2
+        touch "$installed" "$venv/installed"
+    fi
+    PATH="$venv/bin:$PATH"
+}
+
+available() {
+    command -v "$1" >/dev/null
+}
+
+# Never asks for a password, so that an unattended run fails instead of hanging.
+as_root() {
+    if [ "$(id -u)" = 0 ]; then "$@"; else sudo -n "$@"; fi
+}
+
+require_redis() {
+    available redis-server && return
+    echo "Installing redis-server with the system's package manager." >&2
+    if available apt-get; then
+        as_root apt-get update -qq || true # one unreachable source need not stop the install
+        as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq redis-server || true
+    elif available dnf; then
+        as_root dnf install -y redis || true
+    elif available brew; then
+        brew install redis || true
+    fi >&2
+    available redis-server || fail "redis-server (7 or newer) is needed and could not be installed.
+Install it, then run this command again:
+  Debian, Ubuntu   sudo apt-get install redis-server
+  Fedora           sudo dnf install redis
+  macOS            brew install redis"
+}
