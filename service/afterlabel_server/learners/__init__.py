@@ -7,6 +7,7 @@ from afterlabel_server.learners.perceptron import PerceptronParams
 from afterlabel_server.learners.spec import one_of
 from afterlabel_server.learners.strict import Strict
 from afterlabel_server.learners.table import SINGLE
+from afterlabel_server.learners.weighted_majority import WeightedMajority
 
 __all__ = [
     "DEFAULT",
@@ -21,7 +22,7 @@ __all__ = [
     "make_learner",
 ]
 
-LEARNERS: dict[str, type[Learner[Any]]] = {**SINGLE}
+LEARNERS: dict[str, type[Learner[Any]]] = {**SINGLE, "weighted_majority": WeightedMajority}
 
 if TYPE_CHECKING:
     LearnerSpec = Params

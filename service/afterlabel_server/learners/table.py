@@ -3,8 +3,12 @@
 from typing import Any
 
 from afterlabel_server.learners.base import Learner
+from afterlabel_server.learners.kernel_perceptron import KernelPerceptron
 from afterlabel_server.learners.perceptron import Perceptron
+from afterlabel_server.learners.winnow import Winnow
 
 SINGLE: dict[str, type[Learner[Any]]] = {
     "perceptron": Perceptron,
+    "winnow": Winnow,
+    "kernel_perceptron": KernelPerceptron,
 }
