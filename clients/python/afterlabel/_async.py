@@ -1,0 +1,108 @@
+"""The asyncio shell around the verbs."""
+
+import os
+from collections.abc import Callable, Coroutine
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, Self, TypeAlias, TypeVar, cast
+
+from ._shell import BaseClient, BaseModel
+from ._transports import Address, AsyncTransport
+from ._verbs import learn_many, models, score_many, single
+from ._wire import Scope, Steps
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Owner: TypeAlias = BaseClient[AsyncTransport] | BaseModel[AsyncTransport]
+
+
+async def _run(transport: AsyncTransport, steps: Steps[T]) -> T:
+    try:
+        request = next(steps)
+        while True:
+            try:
+                reply = await transport.send(request)
+            except BaseException as error:
+                request = steps.throw(error)
+            else:
+                request = steps.send(reply)
+    except StopIteration as stop:
+        return cast(T, stop.value)
+
+
+def _method(
+    verb: Callable[Concatenate[Scope, P], Steps[T]],
+) -> Callable[Concatenate[Owner, P], Coroutine[Any, Any, T]]:
+    @wraps(verb)
+    async def method(self: Owner, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return await _run(self._open_transport(), verb(self._scope, *args, **kwargs))
+
+    return method
+
+
+class AsyncModel(BaseModel[AsyncTransport]):
+    """One model on the server. Get it from `AsyncClient.create` or `AsyncClient.model`."""
+
+    predict = _method(single.predict)
+    feedback = _method(single.feedback)
+    learn = _method(single.learn)
+    predict_many = _method(score_many.predict_many)
+    evaluate = _method(score_many.evaluate)
+    feedback_many = _method(learn_many.feedback_many)
+    learn_many = _method(learn_many.learn_many)
+    info = _method(models.info)
+    metrics = _method(models.metrics)
+    state = _method(models.state)
+    delete = _method(models.delete)
+
+
+class AsyncClient(BaseClient[AsyncTransport]):
+    """`Client` for asyncio, with the same arguments and methods. The tasks of one event loop can share it."""
+
+    def __init__(
+        self,
+        url: str | None = None,
+        api_key: str | None = None,
+        *,
+        timeout: float = Scope.timeout,
+        retries: int = Scope.retries,
+        deadline: float = Scope.deadline,
+    ) -> None:
+        from ._transports.awaiting import AsyncHttp
+
+        address = Address.resolve(url, api_key)
+        self._attach(AsyncHttp(address), Scope(timeout, retries, deadline), address.url)
+
+    @classmethod
+    def local(cls, store: str | os.PathLike[str] | None = None) -> Self:
+        """Run the server's engine in this process, on a SQLite file, a Redis URL or the default store."""
+        from ._transports.awaiting import Threaded
+        from ._transports.local import Local
+
+        client = cls.__new__(cls)
+        client._attach(Threaded(Local(store)), Scope(), "local")
+        return client
+
+    async def create(self, name: str, **spec: Any) -> AsyncModel:
+        """Make a model, or open it if it has this spec already. The keywords are the spec's fields."""
+        model = AsyncModel(self, name)
+        await _run(self._open_transport(), models.create(model._scope, spec))
+        return model
+
+    async def model(self, name: str) -> AsyncModel:
+        """Open a model that exists."""
+        model = AsyncModel(self, name)
+        await model.info()
+        return model
+
+    async def close(self) -> None:
+        if not self._closed:
+            self._closed = True
+            await self._transport.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    models = _method(models.listing)

@@ -1,0 +1,113 @@
+"""The blocking shell around the verbs."""
+
+import os
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, Self, TypeAlias, TypeVar, cast
+
+from ._shell import BaseClient, BaseModel
+from ._transports import Address, Transport
+from ._verbs import learn_many, models, score_many, single
+from ._wire import Scope, Steps
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Owner: TypeAlias = BaseClient[Transport] | BaseModel[Transport]
+
+
+def _run(transport: Transport, steps: Steps[T]) -> T:
+    try:
+        request = next(steps)
+        while True:
+            try:
+                reply = transport.send(request)
+            except BaseException as error:
+                request = steps.throw(error)
+            else:
+                request = steps.send(reply)
+    except StopIteration as stop:
+        return cast(T, stop.value)
+
+
+def _method(verb: Callable[Concatenate[Scope, P], Steps[T]]) -> Callable[Concatenate[Owner, P], T]:
+    @wraps(verb)
+    def method(self: Owner, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return _run(self._open_transport(), verb(self._scope, *args, **kwargs))
+
+    return method
+
+
+class Model(BaseModel[Transport]):
+    """One model on the server. Get it from `Client.create` or `Client.model`."""
+
+    predict = _method(single.predict)
+    feedback = _method(single.feedback)
+    learn = _method(single.learn)
+    predict_many = _method(score_many.predict_many)
+    evaluate = _method(score_many.evaluate)
+    feedback_many = _method(learn_many.feedback_many)
+    learn_many = _method(learn_many.learn_many)
+    info = _method(models.info)
+    metrics = _method(models.metrics)
+    state = _method(models.state)
+    delete = _method(models.delete)
+
+
+class Client(BaseClient[Transport]):
+    """A connection to afterlabel, which threads can share.
+
+    Args:
+        url: By default `AFTERLABEL_URL`, or else `http://127.0.0.1:8000`.
+        api_key: By default `AFTERLABEL_API_KEY`.
+        timeout: Seconds that one attempt may take.
+        retries: How often a request is sent again after a connection error, 429, 502, 503 or 504.
+        deadline: Seconds that one request may take with all of its retries.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        api_key: str | None = None,
+        *,
+        timeout: float = Scope.timeout,
+        retries: int = Scope.retries,
+        deadline: float = Scope.deadline,
+    ) -> None:
+        from ._transports.blocking import Http
+
+        address = Address.resolve(url, api_key)
+        self._attach(Http(address), Scope(timeout, retries, deadline), address.url)
+
+    @classmethod
+    def local(cls, store: str | os.PathLike[str] | None = None) -> Self:
+        """Run the server's engine in this process, on a SQLite file, a Redis URL or the default store."""
+        from ._transports.local import Local
+
+        client = cls.__new__(cls)
+        client._attach(Local(store), Scope(), "local")
+        return client
+
+    def create(self, name: str, **spec: Any) -> Model:
+        """Make a model, or open it if it has this spec already. The keywords are the spec's fields."""
+        model = Model(self, name)
+        _run(self._open_transport(), models.create(model._scope, spec))
+        return model
+
+    def model(self, name: str) -> Model:
+        """Open a model that exists."""
+        model = Model(self, name)
+        model.info()
+        return model
+
+    def close(self) -> None:
+        if not self._closed:
+            self._closed = True
+            self._transport.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    models = _method(models.listing)

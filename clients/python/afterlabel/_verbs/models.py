@@ -1,0 +1,58 @@
+"""Make, list, inspect and delete models."""
+
+from typing import Any
+from urllib.parse import urlencode
+
+from msgspec import Struct
+
+from .._wire import Scope, Steps
+from ..errors import NotFound
+from ..results import Metrics, ModelInfo, ModelSummary
+
+
+class Page(Struct):
+    models: list[ModelSummary]
+    cursor: str | None = None
+
+
+def create(scope: Scope, spec: dict[str, Any]) -> Steps[ModelInfo]:
+    return (yield from scope.send("PUT", "", spec)).result(ModelInfo)
+
+
+def listing(scope: Scope, /, prefix: str = "") -> Steps[list[ModelSummary]]:
+    """Every model whose name starts with `prefix`."""
+    found: list[ModelSummary] = []
+    query = {"prefix": prefix}
+    while True:
+        page = (yield from scope.send("GET", f"?{urlencode(query)}")).result(Page)
+        found += page.models
+        if page.cursor is None:
+            return found
+        query["cursor"] = page.cursor
+
+
+def info(scope: Scope, /) -> Steps[ModelInfo]:
+    """The spec with its defaults filled in, the known classes and the version."""
+    return (yield from scope.send("GET")).result(ModelInfo)
+
+
+def metrics(scope: Scope, /) -> Steps[Metrics]:
+    """How good the model's answers were, each judged before its label was learned."""
+    return (yield from scope.send("GET", "/metrics")).result(Metrics)
+
+
+def state(scope: Scope, /, *, limit: int | None = None) -> Steps[dict[str, Any]]:
+    """What the learner holds. The fields depend on the learner; `limit` bounds its lists."""
+    query = "" if limit is None else f"?{urlencode({'limit': limit})}"
+    return (yield from scope.send("GET", f"/state{query}")).result(dict[str, Any])
+
+
+def delete(scope: Scope, /) -> Steps[None]:
+    """Erase the model and all of its data."""
+    reply = yield from scope.send("DELETE")
+    try:
+        reply.check()
+    except NotFound as error:
+        # The attempt whose answer was lost may be the one that deleted it.
+        if not (reply.resent and error.code == "model_not_found"):
+            raise

@@ -1,0 +1,96 @@
+"""Predict and learn one example at a time."""
+
+from typing import Any
+
+from .._inputs import scalar, vector
+from .._wire import Scope, Steps, new_id
+from ..errors import NotFound
+from ..results import Feedback, Prediction
+
+
+def predict(
+    scope: Scope,
+    /,
+    features: Any,
+    *,
+    id: Any = None,
+    top: int = 3,
+    remember: bool = True,
+    replace: bool = False,
+) -> Steps[Prediction]:
+    """Answer for one example. The model does not change.
+
+    Args:
+        features: A list, an array, a tensor, a SciPy sparse row, or `{"indices": …, "values": …}`.
+        id: Your text or integer for the example; by default a random one.
+        top: How many of the best classes to list.
+        remember: Have the server keep the features, so that feedback needs only the id.
+        replace: Allow other features for an id that was predicted before.
+    """
+    body: dict[str, Any] = {"features": vector(features), "top": top, "remember": remember}
+    if id is not None:
+        body["id"] = scalar(id, "id")
+    elif remember:
+        # Made here, so that a retry finds its first attempt and leaves no second prediction pending.
+        body["id"] = new_id()
+    if replace:
+        body["replace"] = True
+    prediction = (yield from scope.send("POST", "/predict", body)).result(Prediction)
+    prediction._features, prediction._remembered = body["features"], remember
+    return prediction
+
+
+def feedback(
+    scope: Scope,
+    /,
+    prediction: Any,
+    label: Any,
+    *,
+    features: Any = None,
+    weight: float | None = None,
+    source: str | None = None,
+) -> Steps[Feedback]:
+    """Give the true label for an earlier prediction.
+
+    Args:
+        prediction: A `Prediction`, or its id. A `Prediction` is learned even if the server has forgotten it.
+        label: Text, an integer or a boolean.
+        features: With an id, the features to learn if the server has forgotten them.
+        weight: How much the example counts; by default 1.
+        source: Who or what gave the label.
+    """
+    held = isinstance(prediction, Prediction)
+    body = _body(label, prediction.id if held else scalar(prediction, "id"), weight, source)
+    if features is not None:
+        return (yield from _send(scope, body | {"features": vector(features)}))
+    if not held or prediction._remembered:
+        try:
+            return (yield from _send(scope, body))
+        except NotFound as error:
+            if not held or error.code != "prediction_not_found":
+                raise
+    return (yield from _send(scope, body | {"features": prediction._features}))
+
+
+def learn(
+    scope: Scope,
+    /,
+    features: Any,
+    label: Any,
+    *,
+    id: Any = None,
+    weight: float | None = None,
+    source: str | None = None,
+) -> Steps[Feedback]:
+    """Learn an example that was not predicted before. It is scored first, so it counts in the metrics."""
+    return (yield from _send(scope, _body(label, id, weight, source) | {"features": vector(features)}))
+
+
+def _body(label: Any, id: Any, weight: float | None, source: str | None) -> dict[str, Any]:
+    optional = {"id": id, "weight": weight, "source": source}
+    given = {name: scalar(value, name) for name, value in optional.items() if value is not None}
+    return {"label": scalar(label, "label"), **given}
+
+
+def _send(scope: Scope, body: dict[str, Any]) -> Steps[Feedback]:
+    return (yield from scope.send("POST", "/feedback", body, once=True)).result(Feedback)

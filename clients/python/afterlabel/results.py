@@ -1,0 +1,142 @@
+"""What the calls return. Fields that a newer server adds are ignored."""
+
+from typing import Any, TypeAlias
+
+from msgspec import Struct
+
+Label: TypeAlias = str | int | bool
+Id: TypeAlias = str | int
+
+
+class Candidate(Struct):
+    label: Label
+    score: float
+    probability: float | None = None
+
+
+class Prediction(Struct):
+    """An answer. Pass it to `feedback`, here or pickled to another process, when the label arrives."""
+
+    id: Id | None
+    label: Label | None
+    confidence: float | None
+    top: list[Candidate]
+    version: int
+    # A copy of the features as they were sent, for when the server does not hold them.
+    _features: Any = None
+    _remembered: bool = True
+
+    def __repr__(self) -> str:
+        return f"Prediction(id={self.id!r}, label={self.label!r}, confidence={self.confidence})"
+
+
+class Predictions(Struct, kw_only=True):
+    """Answers for many rows. The columns of `scores` and `probabilities` follow `classes`."""
+
+    ids: list[Id] | None = None
+    labels: list[Label | None]
+    confidences: list[float | None]
+    version: int
+    classes: list[Label] | None = None
+    scores: list[list[float | None]] | None = None
+    probabilities: list[list[float | None]] | None = None
+
+
+class Feedback(Struct, kw_only=True):
+    """What became of a label. `status` is `learned`, or `duplicate` if it had been learned already."""
+
+    id: Id | None = None
+    status: str
+    label: Label
+    predicted: Label | None = None
+    correct: bool | None = None
+    new_class: bool = False
+    version: int
+
+
+class RowError(Struct):
+    row: int
+    code: str
+    detail: str
+
+
+class BatchFeedback(Struct):
+    learned: int
+    duplicates: int
+    skipped: list[RowError]
+    mistakes: int
+    version: int
+
+
+class ClassMetrics(Struct):
+    label: Label
+    support: int
+    predicted: int
+    precision: float | None
+    recall: float | None
+    f1: float | None
+
+
+class ConfusionCell(Struct):
+    label: Label
+    predicted: Label | None
+    count: int
+
+
+class Evaluation(Struct):
+    """How answers compare with labels. A ratio is None when it is undefined."""
+
+    labelled: int
+    mistakes: int
+    accuracy: float | None
+    balanced_accuracy: float | None
+    baseline_accuracy: float | None
+    per_class: list[ClassMetrics]
+    confusion: list[ConfusionCell]
+    version: int
+
+
+class Recent(Struct):
+    labelled: int
+    mistakes: int
+    accuracy: float | None
+
+
+class CurvePoint(Recent):
+    recent_accuracy: float | None
+
+
+class Horizons(Struct):
+    pending_seconds: float | None
+    oldest_pending_seconds: float | None
+    pending_bytes: int
+    evicted_early: int
+    history_from_version: int | None
+    history_bytes: int
+
+
+class Metrics(Evaluation):
+    """The record of the answers that the model gave before it saw their labels."""
+
+    update_mistakes: int
+    skipped_updates: int
+    recent: Recent
+    curve: list[CurvePoint]
+    pending: int
+    horizons: Horizons
+
+
+class ModelSummary(Struct):
+    name: str
+    version: int
+
+
+class ModelInfo(ModelSummary):
+    """A model's spec with its defaults filled in, and the `classes` and `dim` that it knows now."""
+
+    learner: dict[str, Any]
+    classes: list[Label]
+    dim: int | None
+    new_classes: str
+    seed: int
+    retention: dict[str, Any]
