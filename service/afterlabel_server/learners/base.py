@@ -41,7 +41,7 @@ class NotFinite(Exception):
 
 
 class Learner(ABC, Generic[P]):
-    """Classes are the numbers 0 … classes-1. State depends only on the sequence of `resize` and `learn` calls."""
+    """Classes are the numbers 0 … classes-1. State depends only on the calls of `resize` and `learn`."""
 
     Params: ClassVar[type[Params]]
     learned: ClassVar[tuple[str, ...]] = ()

@@ -51,7 +51,7 @@ class Matrix:
 
     def restore(self, state: State) -> None:
         self.count, self.dim = state["count"], state["dim"]
-        self.room = np.require(state["room"], requirements="CA")
+        self.room = np.require(state["room"], requirements=["C", "ALIGNED"])
 
 
 class NonZeros:

@@ -16,7 +16,7 @@ NEIGHBOURS = 24
 """A projection uses only the nearest support vectors, so it needs no budget × budget matrix."""
 
 RIDGE = 1e-3
-NOVEL = 0.5
+NOVEL = 0.9
 """An example earns a slot in a full dictionary if its projection misses more than this share of it."""
 
 
@@ -86,7 +86,7 @@ class Expansion:
         return slot
 
     def _project(self, probe: Probe, without: int | None = None) -> tuple[Array, Array, float]:
-        """The mix of nearby support vectors that is closest to x in the kernel's space, and what it misses."""
+        """The mix of nearby support vectors that comes closest to K(x, ·), and the share it misses."""
         lengths = self._lengths(self.norms)
         length = float(self._lengths(np.array([probe.norm]))[0])
         # Cosines keep the system well conditioned when lengths differ by orders of magnitude.

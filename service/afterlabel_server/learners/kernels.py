@@ -13,8 +13,8 @@ from afterlabel_server.learners.similarities import harmonic, overlap, product
 SAMPLE = 64
 """How many of the first support vectors settle γ."""
 
-WIDTH = 3.0
-"""γ times the median distance between examples."""
+WIDTH = 4.0
+"""γ times the median squared (or χ²) distance between examples."""
 
 WILD = 16.0
 """With a γ from the data, the polynomial kernel shortens an example until γ·‖x‖² is at most this."""

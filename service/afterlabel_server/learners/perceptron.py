@@ -15,6 +15,9 @@ from afterlabel_server.learners.base import Params, Setting, grown
 from afterlabel_server.learners.margins import MarginLearner
 from afterlabel_server.learners.weights import Weights, entries, listing
 
+SHORT_AVERAGE = 500
+"""An average over no more examples than this soon takes in a new class."""
+
 
 class PerceptronParams(Params):
     """A linear classifier that adds each example it gets wrong to its weights."""
@@ -44,6 +47,12 @@ class Perceptron(MarginLearner[PerceptronParams]):
         self.seen = 0
 
     def resize(self, dim: int, classes: int) -> None:
+        # In a long average a new class would go unheard for as long again, so the average starts over.
+        if self.params.average and classes > self.classes and self.seen > SHORT_AVERAGE:
+            for rows_so_far in (self.weights.matrix, self.bias):
+                rows_so_far[::2] = self._served(rows_so_far)
+                rows_so_far[1::2] = 0
+            self.seen = 0
         super().resize(dim, classes)
         rows = self.stride * self.functions(classes)
         self.weights.resize(rows, dim)
@@ -60,8 +69,8 @@ class Perceptron(MarginLearner[PerceptronParams]):
         if moves := self.corrections(current, y):
             columns, values = entries(x)
             if self.params.bias and self.bias_step < 1:
-                # A step of 1 would drown short vectors such as histograms, so it is at most R².
-                self.bias_step = min(1.0, max(self.bias_step, float(values @ values)))
+                # A step of 1 would drown short vectors such as histograms, so it follows their peak.
+                self.bias_step = min(1.0, max(self.bias_step, float((values * values).max(initial=0.0))))
             for function, sign in moves:
                 row, step = self.stride * function, sign * weight * self.params.eta
                 self._add(row, columns, values, step)

@@ -43,7 +43,7 @@ class Weights:
         return {"room": self._room, "shape": list(self.matrix.shape)}
 
     def restore(self, state: State) -> None:
-        self._room = np.require(state["room"], requirements="CA")
+        self._room = np.require(state["room"], requirements=["C", "ALIGNED"])
         self.resize(*state["shape"])
 
 
