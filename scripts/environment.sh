@@ -9,7 +9,7 @@ fail() {
     exit 1
 }
 
-# prepare [EXTRA]: install the checkout and one of its extras at the pinned versions, and put them on PATH.
+# prepare EXTRA: install the checkout and that extra (or "") at the pinned versions, and put them on PATH.
 # It writes to standard error only, since standard output belongs to the command that follows.
 prepare() {
     # The path counts too, because an environment stops working when it is moved.

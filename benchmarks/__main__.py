@@ -1,0 +1,60 @@
+"""Run benchmarks and print each figure beside its target. The exit status is 1 if a target is missed."""
+
+import argparse
+import os
+import platform
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from threadpoolctl import threadpool_limits
+
+from benchmarks import accuracy, throughput
+from benchmarks.data import Data, MissingData
+from benchmarks.report import Figure, show
+
+# A benchmark takes the data and `quick`, and yields its figures.
+BENCHMARKS: dict[str, Callable[[Data, bool], Iterator[Figure]]] = {
+    "throughput": throughput.run,
+    "accuracy": accuracy.run,
+}
+
+
+def arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(BENCHMARKS)} (default: all)")
+    parser.add_argument("--data", type=Path, metavar="FOLDER", help="holds the data sets or their archives")
+    parser.add_argument(
+        "--fashion-mnist",
+        type=Path,
+        default=Path("/usr/share/datasets/fashion-mnist"),
+        metavar="FOLDER",
+        help="holds the four *-ubyte.gz files (default: %(default)s)",
+    )
+    parser.add_argument("--quick", action="store_true", help="use tiny sizes and judge no target")
+    parsed = parser.parse_args()
+    if unknown := set(parsed.names) - set(BENCHMARKS):
+        parser.error(f"no benchmark is called {min(unknown)!r}; choose from {', '.join(BENCHMARKS)}")
+    return parsed
+
+
+def main() -> int:
+    options = arguments()
+    threadpool_limits(1)
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # for every server that is started, ours or a peer
+    print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}")
+    missed = False
+    with TemporaryDirectory() as scratch:
+        data = Data(options.data, options.fashion_mnist, Path(scratch))
+        for name in options.names or BENCHMARKS:
+            try:
+                figures = list(BENCHMARKS[name](data, options.quick))
+            except MissingData as error:
+                raise SystemExit(f"{name}: {error}") from None
+            show(name, figures, judge=not options.quick)
+            missed |= any(figure.missed for figure in figures)
+    return int(missed and not options.quick)
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())
