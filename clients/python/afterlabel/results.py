@@ -39,7 +39,7 @@ class Predictions(Struct, kw_only=True):
     version: int
     classes: list[Label] | None = None
     scores: list[list[float | None]] | None = None
-    probabilities: list[list[float | None]] | None = None
+    probabilities: list[list[float | None] | None] | None = None  # a row is None until two classes are known
 
 
 class Feedback(Struct, kw_only=True):

@@ -1,6 +1,7 @@
 """Predict or evaluate any number of rows, and join the batches' answers into one."""
 
 from collections import Counter
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from .._batching import Table
@@ -11,6 +12,7 @@ from ..results import ClassMetrics, ConfusionCell, Evaluation, Label, Prediction
 from .models import info
 
 T = TypeVar("T")
+Row = list[float | None]
 
 
 def predict_many(
@@ -44,8 +46,12 @@ def predict_many(
     if scores:
         keys = list(dict.fromkeys(_key(label) for part in parts for label in part.classes or ()))
         joined.classes = [label for label, _ in keys]
-        joined.scores = [row for part in parts for row in _align(part, part.scores, keys)]
-        joined.probabilities = [row for part in parts for row in _align(part, part.probabilities, keys)]
+        joined.scores = []
+        joined.probabilities = []
+        for part in parts:
+            align = _aligner(part.classes or [], keys)
+            joined.scores += map(align, part.scores or ())
+            joined.probabilities += [None if row is None else align(row) for row in part.probabilities or ()]
     return joined
 
 
@@ -83,16 +89,11 @@ def _key(label: T) -> tuple[T, type]:
     return label, type(label)
 
 
-def _align(
-    part: Predictions, rows: list[list[float | None]] | None, keys: list[tuple[Label, type]]
-) -> list[list[float | None]]:
-    """Put rows in the columns of `keys`, with None for a class that the model met after this part."""
-    own = {_key(label): column for column, label in enumerate(part.classes or ())}
-    if rows is None:
-        return [[None] * len(keys) for _ in part.labels]
-    if list(own) == keys:
-        return rows
-    return [[row[own[key]] if key in own else None for key in keys] for row in rows]
+def _aligner(classes: list[Label], keys: list[tuple[Label, type]]) -> Callable[[Row], Row]:
+    """Put a part's rows in the columns of `keys`, with None for a class that the model met later."""
+    own = {_key(label): column for column, label in enumerate(classes)}
+    columns = [own.get(key) for key in keys]
+    return lambda row: [None if column is None else row[column] for column in columns]
 
 
 def _add_up(parts: list[Evaluation], version: int) -> Evaluation:
