@@ -24,7 +24,8 @@ LEARNERS: dict[str, Any] = {
     "Weighted Majority": "weighted_majority",
     "Kernel perceptron": "kernel_perceptron",
 }
-REPORT_AT = (10, 25, 50, 100, 200, 400, 800, 1200)
+DIGITS = 800
+REPORT_AT = (10, 25, 50, 100, 200, 400)
 START_SECONDS = 60
 NEXT = """
 What to try next
@@ -51,7 +52,7 @@ def run() -> None:
     # Without this, `kill` would skip the clean-up and leave the server running.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     console = Console(highlight=False, markup=False)
-    images, digits = shuffle(*load_digits(return_X_y=True), random_state=0)
+    images, digits = shuffle(*load_digits(return_X_y=True), random_state=0, n_samples=DIGITS)
     console.print("Starting a temporary server...")
     with _server() as url, Client(url, api_key="") as client:
         console.print(
