@@ -38,6 +38,7 @@ class Problem(Exception):
         self.status = STATUS[code]
         self.detail = detail
         self.extra = extra
+        self.headers: dict[str, str] = {}
 
     def __str__(self) -> str:
         return self.detail

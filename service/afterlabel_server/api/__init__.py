@@ -1,0 +1,1 @@
+"""HTTP: routes, errors and access. The work is the engine's."""

@@ -1,0 +1,71 @@
+"""Who may do what."""
+
+import hmac
+import re
+from urllib.parse import unquote
+
+from afterlabel_server import limits
+from afterlabel_server.api.settings import is_loopback
+from afterlabel_server.engine.keys import Key, Keys
+from afterlabel_server.problems import Problem
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ufffd]")
+
+
+def model_name(segment: str) -> str:
+    """The name in a percent-encoded segment of a path."""
+    name = unquote(segment)
+    if not 0 < len(name) <= limits.NAME_CHARS or name in (".", "..") or _CONTROL.search(name):
+        raise Problem(
+            "invalid_request",
+            f"A model's name is 1 to {limits.NAME_CHARS} characters of percent-encoded UTF-8, "
+            'with no control characters, and is not "." or "..".',
+        )
+    return name
+
+
+class Access:
+    def __init__(self, admin_key: str | None, keys: Keys) -> None:
+        self._admin_key = admin_key.encode() if admin_key else None
+        self._keys = keys
+        self._last_good_host = b"localhost"
+
+    def refuse_foreign_pages(self, headers: dict[bytes, bytes]) -> None:
+        """With no key, being on this machine is the only credential, and a browser lends it to any page."""
+        if self._admin_key:
+            return
+        host = headers.get(b"host", b"localhost")
+        if host != self._last_good_host:
+            # A page that has pointed its own domain at 127.0.0.1 still sends that domain as the Host.
+            if not is_loopback(re.sub(r":\d+$", "", host.decode("latin-1"))):
+                raise Problem(
+                    "forbidden",
+                    "Without a key, only a loopback Host is served. Set AFTERLABEL_API_KEY to use another.",
+                )
+            self._last_good_host = host
+        origin = headers.get(b"origin")
+        if origin is not None and origin != b"http://" + host:
+            raise Problem("forbidden", "Without a key, pages from another Origin are refused.")
+
+    async def caller(self, headers: dict[bytes, bytes]) -> Key | None:
+        """The issued key that the request carries, or None if it may do anything."""
+        if self._admin_key is None:
+            return None
+        scheme, _, secret = headers.get(b"authorization", b"").partition(b" ")
+        if scheme.lower() != b"bearer":
+            raise Problem("unauthorized", "Send the API key as `Authorization: Bearer KEY`.")
+        if hmac.compare_digest(secret.strip(), self._admin_key):
+            return None
+        key = await self._keys.find(secret.strip().decode("latin-1"))
+        if key is None:
+            raise Problem("unauthorized", "The API key is wrong or was revoked.")
+        return key
+
+
+def require(key: Key, permission: str | None, name: str | None) -> None:
+    """`permission` None is the admin's alone."""
+    if permission not in key.permissions:
+        needed = f"the `{permission}` permission" if permission else "the admin key"
+        raise Problem("forbidden", f"This needs {needed}; this key may {', '.join(key.permissions)}.")
+    if name is not None and not name.startswith(key.prefix):
+        raise Problem("forbidden", f"This key is limited to models whose names start with {key.prefix!r}.")

@@ -1,0 +1,148 @@
+"""The routes that carry features. They are served as plain ASGI, which halves the cost of a request."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple, TypeVar
+
+from msgspec import Raw, Struct
+
+from afterlabel_server import limits
+from afterlabel_server.api import bodies, decoding
+from afterlabel_server.engine import messages
+from afterlabel_server.engine.engine import Engine
+from afterlabel_server.engine.feedback import Lesson
+from afterlabel_server.engine.keys import Permission
+from afterlabel_server.model import labels
+from afterlabel_server.model.metrics import Evaluation
+from afterlabel_server.problems import Problem
+
+T = TypeVar("T")
+_INLINE_BYTES = 64 << 10
+
+
+class Call(NamedTuple):
+    engine: Engine
+    name: str
+    headers: dict[bytes, bytes]
+    size: int
+
+    async def decode(self, work: Callable[[], T]) -> T:
+        return work() if self.size <= _INLINE_BYTES else await asyncio.to_thread(work)
+
+    @property
+    def idempotency_key(self) -> str | None:
+        key = self.headers.get(b"idempotency-key", b"")
+        if len(key) > limits.ID_CHARS:
+            raise Problem("invalid_request", f"Idempotency-Key has over {limits.ID_CHARS} characters.")
+        return key.decode("latin-1") or None
+
+
+class Route(NamedTuple):
+    handle: Callable[[Call, Any], Awaitable[Struct]]
+    body: type[Struct]
+    reply: type[Struct]
+    permission: Permission
+    example: dict[str, Any]
+
+
+def _require(**fields: Raw) -> None:
+    if not any(map(decoding.given, fields.values())):
+        raise Problem("invalid_request", f"Send {' or '.join(f'`{field}`' for field in fields)}.")
+
+
+def _pair(first: Any, second: Any) -> Any:
+    return first, second
+
+
+async def predict(call: Call, body: bodies.PredictBody) -> messages.Prediction:
+    """Answer now, and keep the features until the label comes. The model does not change."""
+    features = await call.decode(lambda: decoding.features(body.features))
+    return await call.engine.predict(
+        call.name, features, body.id, top=body.top, remember=body.remember, replace=body.replace
+    )
+
+
+async def feedback(call: Call, body: bodies.FeedbackBody) -> messages.Learned:
+    """Give the true label. Once this answers, the label is durable and every worker predicts with it."""
+    features = (
+        await call.decode(lambda: decoding.features(body.features)) if decoding.given(body.features) else None
+    )
+    if features is None and body.id is None:
+        raise Problem("invalid_request", "Send the prediction's `id`, or `features`, with the label.")
+    lesson = Lesson(body.id, features, labels.clean(body.label, "label"), body.weight)
+    return await call.engine.feedback(
+        call.name, lesson, source=body.source, idempotency_key=call.idempotency_key
+    )
+
+
+async def predict_batch(call: Call, body: bodies.PredictBatchBody) -> messages.Predictions:
+    """Answer many rows, all from one version of the model."""
+    _require(features=body.features)
+    rows = await call.decode(
+        lambda: decoding.rows(
+            _pair,
+            ids=(body.ids, decoding.identifier, None),
+            features=(body.features, decoding.features, None),
+        )
+    )
+    return await call.engine.predict_many(
+        call.name, rows, remember=body.remember, replace=body.replace, scores=body.scores
+    )
+
+
+async def feedback_batch(call: Call, body: bodies.FeedbackBatchBody) -> messages.LearnedBatch:
+    """Give many labels, with the same result as one by one. All or nothing, unless `on_error` is `skip`."""
+    _require(labels=body.labels)
+    _require(ids=body.ids, features=body.features)
+    lessons = await call.decode(
+        lambda: decoding.rows(
+            Lesson,
+            ids=(body.ids, decoding.identifier, None),
+            features=(body.features, decoding.features, None),
+            labels=(body.labels, decoding.label, None),
+            weights=(body.weights, decoding.weight, 1.0),
+        )
+    )
+    return await call.engine.feedback_many(
+        call.name,
+        lessons,
+        skip=body.on_error == "skip",
+        source=body.source,
+        idempotency_key=call.idempotency_key,
+    )
+
+
+async def evaluate(call: Call, body: bodies.EvaluateBody) -> Evaluation:
+    """Score labelled rows. Nothing is learned or kept."""
+    _require(labels=body.labels)
+    _require(features=body.features)
+    rows = await call.decode(
+        lambda: decoding.rows(
+            _pair,
+            features=(body.features, decoding.features, None),
+            labels=(body.labels, decoding.label, None),
+        )
+    )
+    return await call.engine.evaluate(call.name, rows)
+
+
+_ROW = [0.1, 0.7, 0.2]
+_ROWS = [_ROW, [0.8, 0.1, 0.1]]
+_LABELLED = {"features": _ROWS, "labels": ["dog", "cat"]}
+
+ROUTES = {
+    "predict": Route(
+        predict, bodies.PredictBody, messages.Prediction, "predict", {"features": _ROW, "id": "photo-17"}
+    ),
+    "feedback": Route(
+        feedback, bodies.FeedbackBody, messages.Learned, "feedback", {"id": "photo-17", "label": "dog"}
+    ),
+    "predict/batch": Route(
+        predict_batch, bodies.PredictBatchBody, messages.Predictions, "predict", {"features": _ROWS}
+    ),
+    "feedback/batch": Route(
+        feedback_batch, bodies.FeedbackBatchBody, messages.LearnedBatch, "feedback", _LABELLED
+    ),
+    "evaluate": Route(evaluate, bodies.EvaluateBody, Evaluation, "read", _LABELLED),
+}
+"""By the path after /v1/models/{name}/. All are POST."""

@@ -1,0 +1,157 @@
+"""From JSON to checked values, with errors that name the position."""
+
+import binascii
+import re
+import struct
+from collections.abc import Callable
+from functools import cache
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+import pybase64
+from msgspec import Raw
+
+from afterlabel_server import limits
+from afterlabel_server.api.bodies import SparseFeatures, Weight, WireFeatures, WireId, WireLabel
+from afterlabel_server.features.packed import Packed, pack_dense, pack_sparse, too_many
+from afterlabel_server.model import labels
+from afterlabel_server.model.entries import Id
+from afterlabel_server.problems import Problem, suggest
+
+T = TypeVar("T")
+S = TypeVar("S", bound=msgspec.Struct)
+_TEXT_OR_NOT_FINITE = re.compile(rb'("(?:[^"\\]++|\\.)*+")|-?Infinity|NaN')
+_NOT_FINITE = (b"NaN", b"Inf", b"-Inf")
+
+
+@cache
+def _decoder(shape: Any) -> Callable[[Any], Any]:
+    return msgspec.json.Decoder(shape).decode
+
+
+def body_of(data: bytes, shape: type[S]) -> S:
+    try:
+        body: S = _decoder(shape)(data)
+    except msgspec.ValidationError as error:
+        unknown = re.match(r"Object contains unknown field `(.*)`", str(error)[:200], re.DOTALL)
+        if unknown:
+            remedy = suggest(unknown[1], shape.__struct_fields__)
+            raise Problem("invalid_request", f"Unknown field {unknown[1]!r}; {remedy}") from None
+        raise Problem("invalid_request", _explain(error, "")) from None
+    except msgspec.DecodeError as error:
+        at = re.search(r"\(byte (\d+)\)", str(error))
+        if at and data.startswith(_NOT_FINITE, int(at[1])):
+            # Python's json writes these. As a number out of range, each is refused with its position.
+            return body_of(_TEXT_OR_NOT_FINITE.sub(lambda match: match[1] or b"1e999", data), shape)
+        raise Problem("invalid_request", f"The body is not valid JSON: {error}.") from None
+    except RecursionError:
+        raise Problem("invalid_request", "The body is nested too deeply.") from None
+    except UnicodeDecodeError:
+        raise Problem("invalid_request", "The body is not valid UTF-8.") from None
+    return body
+
+
+def _explain(error: Exception, field: str) -> str:
+    cause, _, path = str(error)[:300].partition(" - at `$")
+    place = (field + path.rstrip("`")).lstrip(".") or "The body"
+    if cause == "Number out of range":
+        return f"{place} is NaN, infinite or too large; send a finite number."
+    return f"{place}: {cause}."
+
+
+def _value(decode: Callable[[Any], Any], raw: Raw, field: str, code: str = "invalid_request") -> Any:
+    try:
+        return decode(raw)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise Problem(code, _explain(error, field)) from None
+
+
+_features, _label, _id, _weight = (_decoder(shape) for shape in (WireFeatures, WireLabel, WireId, Weight))
+
+
+def features(raw: Raw, field: str = "features") -> Packed:
+    # Counting commas costs little beside building a float for each.
+    if len(raw) > 4 * limits.DENSE_DIM and bytes(raw).count(b",") > 2 * limits.SPARSE_VALUES + 2:
+        raise too_many(field)
+    given = _value(_features, raw, field, "invalid_features")
+    if isinstance(given, str):
+        try:
+            return pack_dense(pybase64.b64decode(given, validate=True), field)
+        except (binascii.Error, ValueError):
+            raise Problem(
+                "invalid_features", f"{field} is text but not base64; send numbers, or base64 of float32."
+            ) from None
+    if isinstance(given, SparseFeatures):
+        return pack_sparse(np.array(given.indices, np.int64), _floats(given.values), given.dim, field)
+    return pack_dense(_floats(given), field)
+
+
+def _floats(numbers: list[float]) -> Any:
+    # Several times faster than np.array on a list.
+    return np.frombuffer(struct.pack(f"{len(numbers)}d", *numbers))
+
+
+def label(raw: Raw, field: str) -> labels.Label:
+    return labels.clean(_value(_label, raw, field), field)
+
+
+def identifier(raw: Raw, field: str) -> Id:
+    value: Id = _value(_id, raw, field)
+    return value
+
+
+def weight(raw: Raw, field: str) -> float:
+    value: float = _value(_weight, raw, field)
+    return value
+
+
+def given(raw: Raw) -> bool:
+    return len(raw) > 4 or bytes(raw) not in (b"", b"null")
+
+
+@cache
+def _first_rows() -> Any:
+    """Decodes a list's first items and skips the rest, so that a list of millions is never built."""
+    fields = [(f"row{index}", Raw, None) for index in range(limits.BATCH_ROWS + 1)]
+    return msgspec.defstruct("Rows", fields, array_like=True, gc=False)
+
+
+def _column(raw: Raw, field: str) -> list[Raw]:
+    items: list[Raw]
+    if len(raw) <= limits.MIB:
+        items = _value(_decoder(list[Raw]), raw, field)
+    else:
+        rows = _value(_decoder(_first_rows()), raw, field)
+        items = [item for item in msgspec.structs.astuple(rows) if item is not None]
+    if len(items) > limits.BATCH_ROWS:
+        raise Problem(
+            "too_large", f"{field} has over {limits.BATCH_ROWS:,} rows; send them in several batches."
+        )
+    if not items:
+        raise Problem("invalid_request", f"{field} is empty; send at least one row.")
+    return items
+
+
+def rows(make: Callable[..., T], **columns: tuple[Raw, Callable[[Raw, str], Any], Any]) -> list[T | Problem]:
+    """Each row, or what is wrong with it. A column is its JSON, its reader, and the value if it is left out."""
+    cells = {field: _column(raw, field) for field, (raw, _, _) in columns.items() if given(raw)}
+    lengths = {len(items) for items in cells.values()}
+    if len(lengths) != 1:
+        counts = ", ".join(f"{field} has {len(items)} rows" for field, items in cells.items())
+        raise Problem("invalid_request", f"{counts}; send as many of each.")
+    readers = [(field, cells.get(field), read, default) for field, (_, read, default) in columns.items()]
+    made: list[T | Problem] = []
+    for row in range(lengths.pop()):
+        try:
+            made.append(
+                make(
+                    *[
+                        read(items[row], f"{field}[{row}]") if items else default
+                        for field, items, read, default in readers
+                    ]
+                )
+            )
+        except Problem as problem:
+            made.append(problem.with_traceback(None))
+    return made

@@ -1,0 +1,115 @@
+"""What every request passes: access, limits and errors. It serves the data routes, and FastAPI the rest."""
+
+import asyncio
+import time
+from typing import Any
+
+from fastapi import FastAPI
+from starlette.requests import ClientDisconnect
+from starlette.types import Message, Receive, Scope, Send
+
+from afterlabel_server import limits
+from afterlabel_server.api import decoding, replies
+from afterlabel_server.api.access import Access, model_name, require
+from afterlabel_server.api.data_routes import ROUTES, Call
+from afterlabel_server.api.intake import Admission, Intake
+from afterlabel_server.api.monitoring import observe
+from afterlabel_server.engine.engine import Engine
+from afterlabel_server.engine.messages import Predictions
+from afterlabel_server.problems import Problem
+
+PUBLIC = frozenset({"/", "/healthz", "/readyz", "/openapi.json", "/docs"})
+_MODELS = "/v1/models/"
+_READABLE = frozenset({"/v1/models", "/metrics"})
+
+
+class Gateway:
+    def __init__(self, app: FastAPI, engine: Engine, admin_key: str | None) -> None:
+        self._app = app
+        self._engine = engine
+        self._access = Access(admin_key, engine.keys)
+        self._intake = Intake()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        start = time.perf_counter()
+        try:
+            reply = await self._answer(scope, receive)
+        except ClientDisconnect:
+            return None
+        except Exception as error:
+            reply = replies.failure(error)
+        await reply.send(send)
+        observe(scope.get("operation", "other"), reply.status, time.perf_counter() - start)
+        return None
+
+    async def _answer(self, scope: Scope, receive: Receive) -> replies.Reply:
+        headers = dict(scope["headers"])
+        # Routing on the undecoded path lets a name hold a slash, and gives access and routing one view of it.
+        path = scope["path"] = scope["raw_path"].decode("latin-1")
+        self._access.refuse_foreign_pages(headers)
+        if path in PUBLIC:
+            return await self._through_fastapi(scope, b"")
+
+        key = scope["key"] = await self._access.caller(headers)
+        name = route = None
+        if path.startswith(_MODELS):
+            segment, _, verb = path[len(_MODELS) :].partition("/")
+            name, route = model_name(segment), ROUTES.get(verb)
+        if key:
+            reads = scope["method"] == "GET" and (name is not None or path in _READABLE)
+            require(key, route.permission if route else "read" if reads else None, name)
+
+        with Admission(self._intake) as admission:
+            if route is None or name is None:
+                return await self._through_fastapi(
+                    scope, await admission.body(receive, headers, limits.SPEC_BYTES)
+                )
+            if scope["method"] != "POST":
+                raise _not_allowed({"POST"})
+            scope["operation"] = route.handle.__name__
+            data = await admission.body(receive, headers, limits.BODY_BYTES)
+            call = Call(self._engine, name, headers, len(data))
+            answer = await route.handle(call, await call.decode(lambda: decoding.body_of(data, route.body)))
+            if isinstance(answer, Predictions) and answer.scores:
+                return await asyncio.to_thread(replies.ok, answer)
+            return replies.ok(answer)
+
+    async def _through_fastapi(self, scope: Scope, body: bytes) -> replies.Reply:
+        # `curl -d` calls its JSON a form.
+        kept = [(name, value) for name, value in scope["headers"] if name != b"content-type"]
+        scope["headers"] = [*kept, (b"content-type", b"application/json")]
+        sent: list[Message] = []
+
+        async def receive() -> Message:
+            return {"type": "http.request", "body": body}
+
+        async def send(message: Message) -> None:
+            sent.append(message)
+
+        try:
+            await self._app(scope, receive, send)
+        finally:
+            if "endpoint" in scope:
+                scope["operation"] = scope["endpoint"].__name__
+        start, *parts = sent
+        headers = [(name, value) for name, value in start["headers"] if name != b"content-length"]
+        return replies.Reply(start["status"], headers, b"".join(part["body"] for part in parts))
+
+
+def _not_allowed(methods: set[str]) -> Problem:
+    allowed = ", ".join(sorted(methods))
+    problem = Problem("method_not_allowed", f"This path takes {allowed}.")
+    problem.headers["allow"] = allowed
+    return problem
+
+
+async def pass_on(request: Any, error: Exception) -> Any:
+    """Has FastAPI leave its errors to the gateway, which answers all errors alike."""
+    if getattr(error, "status_code", None) == 405:
+        template = request.scope["route"].path if "route" in request.scope else None
+        raise _not_allowed(
+            {method.upper() for method in request.app.openapi()["paths"].get(template, ["get"])}
+        )
+    raise error

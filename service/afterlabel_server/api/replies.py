@@ -1,0 +1,118 @@
+"""Answers as bytes, and every failure as an RFC 9457 problem document."""
+
+import logging
+import time
+from http import HTTPStatus
+from typing import Any, NamedTuple
+
+import msgspec
+from fastapi import Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.types import Send
+
+from afterlabel_server.engine.messages import RowError
+from afterlabel_server.problems import Problem
+from afterlabel_server.store.protocol import Unavailable
+
+log = logging.getLogger(__name__)
+encode = msgspec.json.Encoder().encode
+PROBLEM_TYPE = "application/problem+json"
+_JSON = [(b"content-type", b"application/json")]
+
+
+class ProblemDocument(msgspec.Struct):
+    """`code` is stable. `detail` names the field, the cause and the remedy."""
+
+    type: str
+    title: str
+    status: int
+    code: str
+    detail: str
+    errors: list[RowError] | msgspec.UnsetType = msgspec.UNSET
+    horizon_seconds: float | msgspec.UnsetType = msgspec.UNSET
+
+
+class Reply(NamedTuple):
+    status: int
+    headers: list[tuple[bytes, bytes]]
+    body: bytes
+
+    async def send(self, send: Send) -> None:
+        headers = [*self.headers, (b"content-length", b"%d" % len(self.body))]
+        await send({"type": "http.response.start", "status": self.status, "headers": headers})
+        await send({"type": "http.response.body", "body": self.body})
+
+
+def ok(value: Any) -> Reply:
+    return Reply(200, _JSON, encode(value))
+
+
+def json_response(value: Any, status: int = 200) -> Response:
+    return Response(encode(value), status, media_type="application/json")
+
+
+def failure(error: Exception) -> Reply:
+    problem = _as_problem(error)
+    status = problem.status
+    # A lone surrogate, which Python's json lets through, must not make the refusal itself fail.
+    detail = problem.detail.encode(errors="backslashreplace").decode()
+    document = ProblemDocument(
+        "about:blank", HTTPStatus(status).phrase, status, problem.code, detail, **problem.extra
+    )
+    headers = {"content-type": PROBLEM_TYPE} | problem.headers
+    if status in (429, 503):
+        headers["retry-after"] = "1"
+    elif status == 401:
+        headers["www-authenticate"] = "Bearer"
+    return Reply(
+        status, [(name.encode(), value.encode()) for name, value in headers.items()], encode(document)
+    )
+
+
+def _as_problem(error: Exception) -> Problem:
+    if isinstance(error, Problem):
+        return error
+    if isinstance(error, Unavailable):
+        _outages.note(error)
+        # The cause may hold addresses and paths, so it goes to the log and not to the caller.
+        return Problem(
+            "store_unavailable",
+            "The store is away or full; the service's log says which. Retry shortly. Feedback with an id "
+            "or an Idempotency-Key is never learned twice.",
+        )
+    if isinstance(error, RequestValidationError):
+        return Problem("invalid_request", " ".join(map(_explain, _causes(list(error.errors()))[:5])))
+    if isinstance(error, HTTPException):
+        if error.status_code == 404:
+            return Problem("not_found", "No route has this path. /openapi.json lists them.")
+        return Problem("invalid_request", "The body is not valid JSON, or is nested too deeply.")
+    log.error("A request failed", exc_info=error)
+    return Problem("internal_error", "The service failed; its log has the cause.")
+
+
+def _causes(errors: list[Any]) -> list[Any]:
+    return [error for error in errors if error["type"] != "default_factory_not_called"]
+
+
+def _explain(error: Any) -> str:
+    if error["type"] == "json_invalid":
+        return f"The body is not valid JSON: {error['ctx']['error']} at character {error['loc'][-1]}."
+    place = ".".join(str(part)[:100] for part in error["loc"][1:]) or "The body"
+    message = error["msg"].removeprefix("Value error, ")
+    return f"{place}: {message}{'' if message.endswith(('?', '.')) else '.'}"
+
+
+class _Outages:
+    """Logs an outage once a second, not once a request."""
+
+    def __init__(self) -> None:
+        self._quiet_until = 0.0
+
+    def note(self, error: Unavailable) -> None:
+        if time.monotonic() >= self._quiet_until:
+            self._quiet_until = time.monotonic() + 1
+            log.warning("The store is unavailable: %s", error)
+
+
+_outages = _Outages()

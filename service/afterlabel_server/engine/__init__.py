@@ -1,0 +1,1 @@
+"""Predict, feedback, catch-up, group commit and retention. Nothing here knows HTTP."""

@@ -1,0 +1,34 @@
+"""Large values cross to and from the store in chunks, so that no single call stalls it."""
+
+import os
+
+import numpy as np
+
+from afterlabel_server.engine.slots import now
+from afterlabel_server.store.protocol import CHUNK_BYTES, Blob, Store
+
+
+async def upload(store: Store, name: str, data: bytes | memoryview, note: str = "") -> Blob:
+    """`note` is kept at the end of the blob's id, where it can be read without the blob."""
+    blob = Blob(f"{os.urandom(8).hex()}{note}".encode(), len(data))
+    for index in range(blob.chunks):
+        await store.stage(
+            name, blob.id, index, bytes(memoryview(data)[index * CHUNK_BYTES :][:CHUNK_BYTES]), now()
+        )
+    return blob
+
+
+def note_of(blob: Blob) -> str:
+    return blob.id[16:].decode()
+
+
+async def download(store: Store, name: str, blob: Blob) -> memoryview | None:
+    """None if a part of it is gone."""
+    data = np.empty(blob.size, np.uint8).data
+    for index in range(blob.chunks):
+        chunk = await store.chunk(name, blob.id, index)
+        place = data[index * CHUNK_BYTES :][:CHUNK_BYTES]
+        if chunk is None or len(chunk) != len(place):
+            return None
+        place[:] = chunk
+    return data

@@ -1,0 +1,230 @@
+"""Group commit for one model on one worker.
+
+Jobs that wait together share one exchange with the store, which also brings the entries of other workers.
+Only the lane touches its copy, one step at a time, so the copy needs no lock.
+"""
+
+import asyncio
+import logging
+import os
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+from afterlabel_server.engine import blobs, checkpoints
+from afterlabel_server.engine.copy import Copy
+from afterlabel_server.engine.jobs import FEW_ROWS, Job
+from afterlabel_server.engine.slots import now
+from afterlabel_server.model import checkpoint
+from afterlabel_server.model.entries import decode_entry, encode_entry
+from afterlabel_server.problems import Problem
+from afterlabel_server.store.protocol import (
+    CHUNK_BYTES,
+    Blob,
+    Change,
+    Cursor,
+    Diverged,
+    Entry,
+    Result,
+    Store,
+    Unavailable,
+)
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+MOST_WAITING = 512
+PATIENCE = 20.0
+_GROUP_BYTES = 1 << 20
+_WAITING: Any = object()
+
+
+@dataclass(slots=True)
+class _Ticket:
+    job: Job[Any]
+    future: asyncio.Future[Any]
+    change: Change | None = None
+    planned: bool = False
+    answer: Any = _WAITING
+    """A result or an exception. It may be set in a thread, where the future must not be touched."""
+
+
+class Lane:
+    def __init__(self, name: str, store: Store, on_round: Callable[["Lane", int], None]) -> None:
+        """`on_round` is told the bytes that each round wrote."""
+        self.name = name
+        self.copy: Copy | None = None
+        self._store = store
+        self._on_round = on_round
+        self._waiting: list[_Ticket] = []
+        self._running: asyncio.Task[None] | None = None
+        self._saving: asyncio.Task[None] | None = None
+        self._contended = False
+
+    @property
+    def idle(self) -> bool:
+        return self._running is None and self._saving is None
+
+    def submit(self, job: Job[T]) -> asyncio.Future[T]:
+        if len(self._waiting) >= MOST_WAITING:
+            raise Problem(
+                "overloaded", f"{MOST_WAITING} requests already wait for this model. Retry shortly."
+            )
+        loop = asyncio.get_running_loop()
+        ticket = _Ticket(job, loop.create_future())
+        self._waiting.append(ticket)
+        if self._running is None:
+            self._running = loop.create_task(self._run())
+        return ticket.future
+
+    async def drain(self) -> None:
+        while task := self._running or self._saving:
+            await asyncio.shield(task)
+
+    async def _run(self) -> None:
+        while self._waiting:
+            group = self._next_group()
+            written = 0
+            try:
+                written = await self._round(group)
+            except Diverged:
+                self.copy = None
+                for ticket in group + self._waiting:
+                    ticket.job.doubt()
+            except Exception as error:
+                if isinstance(error, Unavailable):
+                    # Those behind would only wait for the same failure.
+                    group, self._waiting = group + self._waiting, []
+                else:
+                    self.copy = None
+                for ticket in group:
+                    ticket.answer = error if ticket.answer is _WAITING else ticket.answer
+            self._waiting[:0] = [ticket for ticket in group if not _resolve(ticket)]
+            if not self._waiting:
+                self._running = None
+            self._on_round(self, written)
+
+    def _next_group(self) -> list[_Ticket]:
+        rows = size = count = 0
+        for ticket in self._waiting:
+            rows, size = rows + ticket.job.rows, size + ticket.job.size
+            if count and (rows > FEW_ROWS or size > _GROUP_BYTES):
+                break
+            count += 1
+        group, self._waiting = self._waiting[:count], self._waiting[count:]
+        return group
+
+    async def _round(self, group: list[_Ticket]) -> int:
+        if self.copy is None:
+            self.copy = Copy(*await checkpoints.load(self._store, self.name))
+        copy = self.copy
+        rows = sum(ticket.job.rows for ticket in group)
+        await copy.compute(partial(self._plan, copy, group), rows)
+        sent = [(ticket, ticket.change) for ticket in group if ticket.change]
+        if not sent:
+            return 0
+        for _, change in sent:
+            if isinstance(change.content, bytes) and len(change.content) > CHUNK_BYTES:
+                change.content = await blobs.upload(self._store, self.name, change.content)
+
+        reply = await self._store.exchange(self.name, copy.cursor, [change for _, change in sent], now())
+
+        self._contended = bool(reply.tail)
+        if reply.results is None and reply.checkpoint > copy.cursor.position + 8 * len(reply.tail):
+            self.copy = None  # loading that checkpoint is the shorter way
+        else:
+            await self._follow(copy, reply.tail)
+            copy.note_checkpoint(reply.checkpoint)
+        if reply.results is not None:
+            await copy.compute(partial(self._conclude, copy, sent, reply.results), rows)
+            if self._saving is None and copy.checkpoint_due():
+                data = await copy.compute(
+                    lambda: checkpoint.encode(copy.model.state()), 1 + copy.nbytes // 2000
+                )
+                copy.note_checkpoint(copy.cursor.position)
+                self._saving = asyncio.create_task(self._save(copy.cursor, copy.model.version, data))
+        written = 0
+        for index, (_, change) in enumerate(sent):
+            if reply.results and reply.results[index].applied:
+                written += _size(change.content) + sum(map(len, change.pending.values()))
+            elif isinstance(change.content, Blob):
+                await self._store.discard(self.name, change.content.id)
+        return written
+
+    def _plan(self, copy: Copy, group: list[_Ticket]) -> None:
+        for ticket in group:
+            job = ticket.job
+            ticket.change, ticket.planned = None, False
+            if job.fresh or job.may_guess(self._contended):
+                try:
+                    ticket.change, ticket.planned = job.plan(copy.model), True
+                    if job.entry:
+                        ticket.change.content, ticket.change.token = encode_entry(job.entry), os.urandom(8)
+                    continue
+                except Exception as error:
+                    if job.fresh or not isinstance(error, Problem):
+                        ticket.change, ticket.answer = None, error
+                        continue
+            ticket.change = job.read()
+
+    async def _follow(self, copy: Copy, tail: list[Entry]) -> None:
+        """Apply the entries of other workers, holding at most one large one in memory."""
+        waiting = deque(tail)
+        while waiting:
+            cursor, content = waiting.popleft()
+            if isinstance(content, Blob):
+                data = await blobs.download(self._store, self.name, content)
+                if data is None:
+                    raise Diverged
+                run = [(cursor, await asyncio.to_thread(decode_entry, data), content.size)]
+            else:
+                run = [(cursor, decode_entry(content), len(content))]
+                while waiting and isinstance(content := waiting[0].content, bytes):
+                    run.append((waiting.popleft().cursor, decode_entry(content), len(content)))
+            rows = sum(len(entry.examples) for _, entry, _ in run)
+            await copy.compute(partial(_apply_all, copy, run), rows)
+
+    def _conclude(self, copy: Copy, sent: list[tuple[_Ticket, Change]], results: list[Result]) -> None:
+        for (ticket, change), result in zip(sent, results, strict=True):
+            job, outcomes = ticket.job, []
+            if result.position:
+                assert job.entry
+                outcomes = copy.apply(Cursor(result.position, change.token), job.entry, _size(change.content))
+            try:
+                if ticket.planned and result.applied:
+                    ticket.answer = job.finish(copy.model, outcomes)
+                else:
+                    job.note(change, result)
+            except Exception as error:
+                ticket.answer = error
+
+    async def _save(self, cursor: Cursor, version: int, data: memoryview) -> None:
+        try:
+            await checkpoints.save(self._store, self.name, cursor, version, data)
+        except Unavailable as error:
+            log.warning("A checkpoint could not be saved: %s", error, extra={"model": self.name})
+        finally:
+            self._saving = None
+
+
+def _apply_all(copy: Copy, run: list[Any]) -> None:
+    for step in run:
+        copy.apply(*step)
+
+
+def _size(content: bytes | Blob) -> int:
+    return content.size if isinstance(content, Blob) else len(content)
+
+
+def _resolve(ticket: _Ticket) -> bool:
+    if ticket.answer is _WAITING and time.monotonic() - ticket.job.arrived > PATIENCE:
+        ticket.answer = Problem("overloaded", f"The model was busy for {PATIENCE:g} s. Retry shortly.")
+    if ticket.future.cancelled():
+        return True
+    if isinstance(ticket.answer, Exception):
+        ticket.future.set_exception(ticket.answer)
+    elif ticket.answer is not _WAITING:
+        ticket.future.set_result(ticket.answer)
+    return ticket.future.done()

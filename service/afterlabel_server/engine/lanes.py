@@ -1,0 +1,63 @@
+"""A worker's lanes, whose copies stay within a memory budget."""
+
+import asyncio
+from collections import Counter, OrderedDict
+from typing import TypeVar
+
+from afterlabel_server.engine.jobs import Job
+from afterlabel_server.engine.lane import Lane
+from afterlabel_server.store.protocol import Store
+
+T = TypeVar("T")
+
+
+class Lanes:
+    def __init__(self, store: Store, budget: int) -> None:
+        self.nbytes = 0
+        self.written: Counter[str] = Counter()
+        """Bytes written to each model since the janitor last looked at it."""
+        self._store = store
+        self._budget = budget
+        self._lanes: OrderedDict[str, Lane] = OrderedDict()
+        self._counted: dict[str, int] = {}
+
+    def __len__(self) -> int:
+        return len(self._lanes)
+
+    def get(self, name: str) -> Lane | None:
+        return self._lanes.get(name)
+
+    def names(self) -> list[str]:
+        return list(self._lanes)
+
+    def run(self, name: str, job: Job[T]) -> asyncio.Future[T]:
+        lane = self._lanes.get(name)
+        if lane is None:
+            lane = self._lanes[name] = Lane(name, self._store, self._account)
+        self._lanes.move_to_end(name)
+        return lane.submit(job)
+
+    def drop(self, name: str) -> None:
+        lane = self._lanes.get(name)
+        if lane and lane.idle:
+            del self._lanes[name]
+            self.nbytes -= self._counted.pop(name, 0)
+
+    async def drain(self) -> None:
+        for lane in list(self._lanes.values()):
+            await lane.drain()
+
+    def _account(self, lane: Lane, written: int) -> None:
+        if written:
+            self.written[lane.name] += written
+        nbytes = lane.copy.nbytes if lane.copy else 0
+        self.nbytes += nbytes - self._counted.get(lane.name, 0)
+        self._counted[lane.name] = nbytes
+        if lane.copy is None:
+            self.drop(lane.name)
+        while self.nbytes > self._budget:
+            # The lane in use stays even if it alone is over the budget; it would only be loaded again.
+            oldest = next((other for other in self._lanes.values() if other.idle and other is not lane), None)
+            if oldest is None:
+                break
+            self.drop(oldest.name)

@@ -1,0 +1,127 @@
+"""What the engine answers. The API sends these as they are, and documents them from these declarations."""
+
+from typing import Annotated
+
+from msgspec import UNSET, Meta, Struct, UnsetType
+
+from afterlabel_server.model.entries import Id
+from afterlabel_server.model.labels import Label
+from afterlabel_server.model.metrics import RECENT, Evaluation, Point, Score
+
+Version = Annotated[int, Meta(description="Rises by one for each label or other change.")]
+
+
+class Candidate(Struct, gc=False):
+    label: Label
+    score: float
+    probability: float | None
+
+
+class Prediction(Struct, gc=False):
+    id: Annotated[Id | None, Meta(description="Send it with the label. Null if nothing is remembered.")]
+    label: Annotated[Label | None, Meta(description="Null while the model knows no class.")]
+    confidence: Annotated[float | None, Meta(description="Null until the model knows two classes.")]
+    top: list[Candidate]
+    version: Version
+
+
+class Predictions(Struct):
+    ids: list[Id] | None
+    labels: list[Label | None]
+    confidences: list[float | None]
+    version: Version
+    classes: list[Label] | UnsetType = UNSET
+    scores: list[list[float]] | UnsetType = UNSET
+    probabilities: list[list[float] | None] | UnsetType = UNSET
+
+
+class Learned(Struct, gc=False):
+    id: Id
+    status: Annotated[str, Meta(extra_json_schema={"enum": ["learned", "duplicate"]})]
+    label: Label
+    predicted: Annotated[Label | None, Meta(description="The answer last served for this id.")]
+    correct: Annotated[bool | None, Meta(description="Null for a duplicate that had no prediction.")]
+    new_class: bool
+    version: Version
+
+
+class RowError(Struct):
+    row: int
+    code: str
+    detail: str
+
+
+class LearnedBatch(Struct):
+    learned: int
+    duplicates: int
+    skipped: list[RowError]
+    mistakes: int
+    version: Version
+
+
+class Horizons(Struct):
+    pending_seconds: Annotated[
+        float,
+        Meta(
+            description="How far back a prediction can be labelled by its id alone: the spec's retention, "
+            "or less while predictions are being evicted early."
+        ),
+    ]
+    oldest_pending_seconds: float | None
+    pending_bytes: int
+    evicted_early: Annotated[int, Meta(description="Predictions dropped for room before their time.")]
+    history_from_version: Annotated[int, Meta(description="The log holds every label after this version.")]
+    history_bytes: int
+
+
+class Metrics(Evaluation):
+    update_mistakes: Annotated[int, Meta(description="Mistakes of the weights as they were at each update.")]
+    skipped_updates: Annotated[int, Meta(description="Labels whose update would not have been finite.")]
+    recent: Annotated[Score, Meta(description=f"The latest {RECENT:,} labels.")]
+    curve: list[Point]
+    pending: int
+    horizons: Horizons
+
+
+class Summary(Struct):
+    """The few figures that listings and monitoring show, without loading the model."""
+
+    version: Version = 0
+    labelled: int = 0
+    mistakes: int = 0
+    skipped_updates: int = 0
+    recent_accuracy: float | None = None
+    baseline_accuracy: float | None = None
+
+
+class Listed(Summary, kw_only=True):
+    name: str
+    learner: str
+    pending: int
+    horizons: Horizons
+
+
+class Listing(Struct):
+    models: list[Listed]
+    cursor: Annotated[str | None, Meta(description="Pass it back for the next page; null on the last.")]
+
+
+class Description(Struct):
+    """A model. Beside these stand all the fields of its `Spec`."""
+
+    name: str
+    classes: list[Label]
+    dim: int | None
+    version: Version
+
+
+class ModelState(Struct):
+    """Beside these stand the learner's own fields. A list by class is in the order of `classes`."""
+
+    learner: str
+    classes: list[Label]
+    version: Version
+
+
+class Status(Struct):
+    status: str

@@ -1,0 +1,106 @@
+"""What the engine keeps in a store's slots. An id's slot is first `Pending`, then a `Mark`."""
+
+import os
+import time
+from collections import OrderedDict
+
+import msgspec
+
+from afterlabel_server.engine.messages import RowError
+from afterlabel_server.features.packed import Packed
+from afterlabel_server.model.entries import Id
+from afterlabel_server.model.labels import Label
+from afterlabel_server.model.spec import Spec
+from afterlabel_server.store.protocol import TAG_BYTES, Slot, slot_bytes
+
+SECOND = 1_000_000
+
+
+class Pending(msgspec.Struct, array_like=True, tag=0, gc=False):
+    at: int
+    served: Label | None
+    features: Packed
+
+
+class Mark(msgspec.Struct, array_like=True, tag=1, gc=False):
+    """An id that has its label."""
+
+    row: int
+    digest: int
+    label: Label
+    joined: bool
+    served: Label | None
+
+
+class Receipt(msgspec.Struct, array_like=True, tag=2, gc=False):
+    """An idempotency key that was used, with what a repeat of its request must be told."""
+
+    fingerprint: int
+    first: tuple[Id | None, Mark] | None
+    skipped: list[RowError]
+
+
+Record = Pending | Mark | Receipt
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(Record).decode
+
+
+def now() -> int:
+    return time.time_ns() // 1000
+
+
+def new_id() -> str:
+    # Time first, so that an index on ids grows at one end.
+    return f"{now():014x}{os.urandom(9).hex()}"
+
+
+def id_key(id: Id) -> bytes:
+    return f"i{id}".encode()
+
+
+def receipt_key(key: str) -> bytes:
+    return f"k{key}".encode()
+
+
+def write(record: Record) -> bytes:
+    return os.urandom(TAG_BYTES) + _encode(record)
+
+
+def read(slot: Slot | None, spec: Spec) -> Record | None:
+    """An expired prediction counts as gone, whether or not it has been swept."""
+    if slot is None:
+        return None
+    record: Record = _decode(memoryview(slot.value)[TAG_BYTES:])
+    if isinstance(record, Pending) and now() - record.at > spec.retention.pending_seconds * SECOND:
+        return None
+    return record
+
+
+class Guesses:
+    """This worker's latest predictions, which spare a prompt label one trip to the store.
+
+    They are only guesses: the store compares each one's tag before it writes.
+    """
+
+    def __init__(self, budget: int = 16 << 20) -> None:
+        self._values: OrderedDict[tuple[str, bytes], bytes] = OrderedDict()
+        self._room = budget
+
+    def put(self, name: str, key: bytes, value: bytes) -> None:
+        self.take(name, key)
+        self._values[name, key] = value
+        self._room -= slot_bytes(key, len(value))
+        while self._room < 0:
+            self.take(*next(iter(self._values)))
+
+    def take(self, name: str, key: bytes) -> Slot | None:
+        value = self._values.pop((name, key), None)
+        if value is None:
+            return None
+        self._room += slot_bytes(key, len(value))
+        return Slot(0, value)
+
+    def forget(self, name: str) -> None:
+        for key in [key for model, key in self._values if model == name]:
+            self.take(name, key)

@@ -1,0 +1,1 @@
+"""The state that the log folds into. Nothing here does I/O."""

@@ -1,0 +1,95 @@
+-- Reading the tail and appending in one step keeps two workers from both claiming an id, or from
+-- both fixing the schema, and lets each learn its own entries right after everybody else's.
+local position, token, now = tonumber(ARGV[1]), ARGV[2], ARGV[3]
+local meta = call('HMGET', META, 'head', 'token', 'floor', 'schema', 'checkpoint')
+if not meta[1] then return false end
+local head, head_token, schema = tonumber(meta[1]), meta[2], tonumber(meta[4])
+if not on_history(position, token, head, head_token, tonumber(meta[3])) then return false end
+
+local tail, room = {}, REPLY_BYTES
+while position + #tail < head and room > 0 do
+  for _, entry in ipairs(read_entries(position + #tail + 1, 8)) do
+    tail[#tail + 1] = {entry.token, entry.data, entry.blob, entry.size}
+    room = room - entry.size - ROW_OVERHEAD
+  end
+end
+if position + #tail < head then return {tonumber(meta[5]), tail} end
+
+local first_head = head
+local pending_bytes, mark_bytes, log_bytes, blob_bytes = 0, 0, 0, 0
+
+local function put(key, stored, old)
+  if old == nil then old = call('HGET', SLOTS, key) end
+  local is_pending = stored:sub(1, 8) == PENDING
+  if old and old:sub(1, 8) == PENDING then
+    pending_bytes = pending_bytes - slot_bytes(key, old)
+    if not is_pending then call('ZREM', ORDER, key) end
+  elseif old then
+    mark_bytes = mark_bytes - slot_bytes(key, old)
+  end
+  call('HSET', SLOTS, key, stored)
+  if is_pending then
+    pending_bytes = pending_bytes + slot_bytes(key, stored)
+    call('ZADD', ORDER, now, key)
+  else
+    mark_bytes = mark_bytes + slot_bytes(key, stored)
+    call('RPUSH', MARKED, struct.pack('>dd', head, now) .. key)
+  end
+end
+
+local results, at = {}, 4
+room = REPLY_BYTES
+while at <= #ARGV do
+  local strict, is_schema, expects, pendings, marks, size = struct.unpack('>BBIIII', ARGV[at])
+  local new_token, data, blob = ARGV[at + 1], ARGV[at + 2], ARGV[at + 3]
+  at = at + 4
+  local holds = not (strict == 1 and first_head > position)
+    and not (is_schema == 1 and schema > position)
+    and (blob == '' or staged_size(blob) == size)
+  local result, seen, checked = {0, 0, 0}, {}, 0
+  for i = at, at + 2 * expects - 1, 2 do
+    if room <= 0 then
+      holds = false
+      break
+    end
+    local key = ARGV[i]
+    local stored = call('HGET', SLOTS, key)
+    seen[key] = stored
+    checked = checked + 1
+    if (stored and stored:sub(9, 8 + TAG_BYTES) or '') ~= ARGV[i + 1] then
+      holds = false
+      result[#result + 1] = key
+      result[#result + 1] = stored or ''
+      room = room - (stored and #stored or 0)
+    end
+  end
+  at = at + 2 * expects
+  result[3] = checked
+  if holds then
+    result[1] = 1
+    if size > 0 then
+      head = head + 1
+      call('XADD', LOG, head .. '-0', 't', new_token, 'p', head_token, 'd', data, 'b', blob, 's', size)
+      head_token, result[2] = new_token, head
+      log_bytes = log_bytes + size + ROW_OVERHEAD
+      if is_schema == 1 then schema = head end
+      if blob ~= '' then
+        call('HDEL', STAGED, blob)
+        blob_bytes = blob_bytes - size
+      end
+    end
+    for i = 0, pendings + marks - 1 do
+      local key = ARGV[at + 2 * i]
+      put(key, (i < pendings and PENDING or struct.pack('>d', head)) .. ARGV[at + 2 * i + 1], seen[key])
+    end
+  end
+  at = at + 2 * (pendings + marks)
+  results[#results + 1] = result
+end
+
+if head > first_head then call('HSET', META, 'head', head, 'token', head_token, 'schema', schema) end
+count('pending_bytes', pending_bytes)
+count('mark_bytes', mark_bytes)
+count('log_bytes', log_bytes)
+count('blob_bytes', blob_bytes)
+return {tonumber(meta[5]), tail, results}

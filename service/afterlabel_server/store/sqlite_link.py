@@ -1,0 +1,107 @@
+"""One thread that owns the SQLite connection, and commits all calls that wait as one transaction."""
+
+import asyncio
+import queue
+import sqlite3
+import threading
+from collections.abc import Callable
+from contextlib import nullcontext
+from enum import Enum
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from filelock import FileLock
+
+from afterlabel_server.store.protocol import Unavailable
+
+T = TypeVar("T")
+TIMEOUT = 3.0
+_GROUP = 64
+
+
+class Mode(Enum):
+    READ = "BEGIN"
+    WRITE = "BEGIN IMMEDIATE"
+    ALONE = ""
+    """Under the write lock but outside a transaction, as some pragmas require."""
+
+
+class _Call(NamedTuple):
+    mode: Mode
+    work: Callable[[sqlite3.Connection], Any]
+    future: asyncio.Future[Any]
+
+
+class Link:
+    def __init__(self, path: Path) -> None:
+        self._db = sqlite3.connect(path, timeout=TIMEOUT, isolation_level=None, check_same_thread=False)
+        # Before 3.51.3, a write that meets another connection's WAL checkpoint can corrupt the file.
+        # Checkpoints run inside COMMIT and close(), so this lock keeps the two apart.
+        self._lock = FileLock(f"{path}.lock", timeout=TIMEOUT, poll_interval=0.0005, thread_local=False)
+        self._calls: queue.SimpleQueue[_Call | None] = queue.SimpleQueue()
+        self._loop = asyncio.get_running_loop()
+        self._thread = threading.Thread(target=self._serve, name="afterlabel-sqlite", daemon=True)
+        self._thread.start()
+
+    async def call(self, mode: Mode, work: Callable[[sqlite3.Connection], T]) -> T:
+        future: asyncio.Future[T] = self._loop.create_future()
+        self._calls.put(_Call(mode, work, future))
+        return await future
+
+    async def close(self) -> None:
+        self._calls.put(None)
+        await asyncio.to_thread(self._thread.join)
+
+    def _serve(self) -> None:
+        while True:
+            waiting = [self._calls.get()]
+            while len(waiting) < _GROUP and not self._calls.empty():
+                waiting.append(self._calls.get())
+            calls = [call for call in waiting if call]
+            for mode in Mode:
+                if group := [call for call in calls if call.mode is mode]:
+                    self._loop.call_soon_threadsafe(_answer, group, self._commit(mode, group))
+            if None in waiting:
+                with self._lock.acquire(timeout=-1):
+                    self._db.close()
+                return
+
+    def _commit(self, mode: Mode, group: list[_Call]) -> list[Any]:
+        try:
+            with nullcontext() if mode is Mode.READ else self._lock:
+                try:
+                    self._db.execute(mode.value)
+                    outcomes = [self._attempt(call) for call in group]
+                    self._db.commit()
+                finally:
+                    self._db.rollback()
+        except (sqlite3.Error, OSError) as error:
+            return [Unavailable(f"SQLite: {error}") for _ in group]
+        return outcomes
+
+    def _attempt(self, call: _Call) -> Any:
+        """A call that raises fails alone; an error of the database fails its whole group."""
+        saved = call.mode is Mode.WRITE
+        if saved:
+            self._db.execute("SAVEPOINT call")
+        try:
+            outcome = call.work(self._db)
+        except sqlite3.Error:
+            raise
+        except Exception as error:
+            if saved:
+                self._db.execute("ROLLBACK TO call")
+            outcome = error
+        if saved:
+            self._db.execute("RELEASE call")
+        return outcome
+
+
+def _answer(group: list[_Call], outcomes: list[Any]) -> None:
+    for call, outcome in zip(group, outcomes, strict=True):
+        if call.future.cancelled():
+            continue
+        if isinstance(outcome, Exception):
+            call.future.set_exception(outcome)
+        else:
+            call.future.set_result(outcome)
