@@ -57,6 +57,7 @@ class Spec(Strict):
                 label = labels.clean(raw, f"item {index}")
             except Problem as problem:
                 raise ValueError(problem.detail) from None
+            labels.key(label).encode()  # Python's json lets a lone surrogate through; this refuses it
             if labels.key(label) in cleaned:
                 raise ValueError(f"{label!r} stands twice; declare each class once")
             cleaned[labels.key(label)] = label

@@ -106,8 +106,8 @@ class RedisStore(Store):
         return {node: memory["maxmemory"] or memory["total_system_memory"] for node, memory in nodes.items()}
 
     async def create(self, name: str, origin: bytes, spec: bytes) -> bytes | None:
-        if spec := await self._link.call("HGET", _keys(self._prefix, name)[0], "spec"):
-            return bytes(spec)
+        if stored := await self._link.call("HGET", _keys(self._prefix, name)[0], "spec"):
+            return bytes(stored)
         # Listed first, so that no kill can leave a model that the index does not know.
         await self._link.call("ZADD", self._index, 0, _member(name, origin))
         existing: bytes | None = await self._run("create", name, origin, spec, grows=True, replicate=True)
