@@ -1,8 +1,7 @@
 """The routes that carry features. They are served as plain ASGI, which halves the cost of a request."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from msgspec import Raw, Struct
 
@@ -16,18 +15,11 @@ from afterlabel_server.model import labels
 from afterlabel_server.model.metrics import Evaluation
 from afterlabel_server.problems import Problem
 
-T = TypeVar("T")
-_INLINE_BYTES = 64 << 10
-
 
 class Call(NamedTuple):
     engine: Engine
     name: str
     headers: dict[bytes, bytes]
-    size: int
-
-    async def decode(self, work: Callable[[], T]) -> T:
-        return work() if self.size <= _INLINE_BYTES else await asyncio.to_thread(work)
 
     @property
     def idempotency_key(self) -> str | None:
@@ -39,10 +31,14 @@ class Call(NamedTuple):
 
 class Route(NamedTuple):
     handle: Callable[[Call, Any], Awaitable[Struct]]
+    """Decodes the body, perhaps in a thread, and returns the engine's work for the event loop to await."""
     body: type[Struct]
     reply: type[Struct]
     permission: Permission
     example: dict[str, Any]
+
+    def prepare(self, call: Call, data: bytes) -> Awaitable[Struct]:
+        return self.handle(call, decoding.body_of(data, self.body))
 
 
 def _require(**fields: Raw) -> None:
@@ -54,56 +50,46 @@ def _pair(first: Any, second: Any) -> Any:
     return first, second
 
 
-async def predict(call: Call, body: bodies.PredictBody) -> messages.Prediction:
+def predict(call: Call, body: bodies.PredictBody) -> Awaitable[messages.Prediction]:
     """Answer now, and keep the features until the label comes. The model does not change."""
-    features = await call.decode(lambda: decoding.features(body.features))
-    return await call.engine.predict(
+    features = decoding.features(body.features)
+    return call.engine.predict(
         call.name, features, body.id, top=body.top, remember=body.remember, replace=body.replace
     )
 
 
-async def feedback(call: Call, body: bodies.FeedbackBody) -> messages.Learned:
+def feedback(call: Call, body: bodies.FeedbackBody) -> Awaitable[messages.Learned]:
     """Give the true label. Once this answers, the label is durable and every worker predicts with it."""
-    features = (
-        await call.decode(lambda: decoding.features(body.features)) if decoding.given(body.features) else None
-    )
+    features = decoding.features(body.features) if decoding.given(body.features) else None
     if features is None and body.id is None:
         raise Problem("invalid_request", "Send the prediction's `id`, or `features`, with the label.")
     lesson = Lesson(body.id, features, labels.clean(body.label, "label"), body.weight)
-    return await call.engine.feedback(
-        call.name, lesson, source=body.source, idempotency_key=call.idempotency_key
-    )
+    return call.engine.feedback(call.name, lesson, source=body.source, idempotency_key=call.idempotency_key)
 
 
-async def predict_batch(call: Call, body: bodies.PredictBatchBody) -> messages.Predictions:
+def predict_batch(call: Call, body: bodies.PredictBatchBody) -> Awaitable[messages.Predictions]:
     """Answer many rows, all from one version of the model."""
     _require(features=body.features)
-    rows = await call.decode(
-        lambda: decoding.rows(
-            _pair,
-            ids=(body.ids, decoding.identifier, None),
-            features=(body.features, decoding.features, None),
-        )
+    rows = decoding.rows(
+        _pair, ids=(body.ids, decoding.identifier, None), features=(body.features, decoding.features, None)
     )
-    return await call.engine.predict_many(
+    return call.engine.predict_many(
         call.name, rows, remember=body.remember, replace=body.replace, scores=body.scores
     )
 
 
-async def feedback_batch(call: Call, body: bodies.FeedbackBatchBody) -> messages.LearnedBatch:
+def feedback_batch(call: Call, body: bodies.FeedbackBatchBody) -> Awaitable[messages.LearnedBatch]:
     """Give many labels, with the same result as one by one. All or nothing, unless `on_error` is `skip`."""
     _require(labels=body.labels)
     _require(ids=body.ids, features=body.features)
-    lessons = await call.decode(
-        lambda: decoding.rows(
-            Lesson,
-            ids=(body.ids, decoding.identifier, None),
-            features=(body.features, decoding.features, None),
-            labels=(body.labels, decoding.label, None),
-            weights=(body.weights, decoding.weight, 1.0),
-        )
+    lessons = decoding.rows(
+        Lesson,
+        ids=(body.ids, decoding.identifier, None),
+        features=(body.features, decoding.features, None),
+        labels=(body.labels, decoding.label, None),
+        weights=(body.weights, decoding.weight, 1.0),
     )
-    return await call.engine.feedback_many(
+    return call.engine.feedback_many(
         call.name,
         lessons,
         skip=body.on_error == "skip",
@@ -112,18 +98,14 @@ async def feedback_batch(call: Call, body: bodies.FeedbackBatchBody) -> messages
     )
 
 
-async def evaluate(call: Call, body: bodies.EvaluateBody) -> Evaluation:
+def evaluate(call: Call, body: bodies.EvaluateBody) -> Awaitable[Evaluation]:
     """Score labelled rows. Nothing is learned or kept."""
     _require(labels=body.labels)
     _require(features=body.features)
-    rows = await call.decode(
-        lambda: decoding.rows(
-            _pair,
-            features=(body.features, decoding.features, None),
-            labels=(body.labels, decoding.label, None),
-        )
+    rows = decoding.rows(
+        _pair, features=(body.features, decoding.features, None), labels=(body.labels, decoding.label, None)
     )
-    return await call.engine.evaluate(call.name, rows)
+    return call.engine.evaluate(call.name, rows)
 
 
 _ROW = [0.1, 0.7, 0.2]

@@ -3,6 +3,7 @@
 import binascii
 import re
 import struct
+import threading
 from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar
@@ -10,6 +11,7 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 import pybase64
+import simdjson
 from msgspec import Raw
 
 from afterlabel_server import limits
@@ -23,6 +25,15 @@ T = TypeVar("T")
 S = TypeVar("S", bound=msgspec.Struct)
 _TEXT_OR_NOT_FINITE = re.compile(rb'("(?:[^"\\]++|\\.)*+")|-?Infinity|NaN')
 _NOT_FINITE = (b"NaN", b"Inf", b"-Inf")
+_QUICK_BYTES = 256, 256 << 10
+
+
+class _Parsers(threading.local):
+    def __init__(self) -> None:
+        self.own: Any = simdjson.Parser()
+
+
+_parsers = _Parsers()
 
 
 @cache
@@ -71,6 +82,8 @@ _features, _label, _id, _weight = (_decoder(shape) for shape in (WireFeatures, W
 
 
 def features(raw: Raw, field: str = "features") -> Packed:
+    if (numbers := _plain_numbers(raw)) is not None:
+        return pack_dense(numbers, field)
     # Counting commas costs little beside building a float for each.
     if len(raw) > 4 * limits.DENSE_DIM and bytes(raw).count(b",") > 2 * limits.SPARSE_VALUES + 2:
         raise too_many(field)
@@ -85,6 +98,19 @@ def features(raw: Raw, field: str = "features") -> Packed:
     if isinstance(given, SparseFeatures):
         return pack_sparse(np.array(given.indices, np.int64), _floats(given.values), given.dim, field)
     return pack_dense(_floats(given), field)
+
+
+def _plain_numbers(raw: Raw) -> Any:
+    """A flat array of numbers, read with no Python float for each; None for anything else."""
+    if not _QUICK_BYTES[0] < len(raw) < _QUICK_BYTES[1]:
+        return None
+    text = bytes(raw)
+    if text.rfind(b"[") != 0:  # simdjson would flatten nested arrays
+        return None
+    try:
+        return np.frombuffer(_parsers.own.parse(text).as_buffer(of_type="d"))
+    except (TypeError, ValueError, RuntimeError):
+        return None
 
 
 def _floats(numbers: list[float]) -> Any:

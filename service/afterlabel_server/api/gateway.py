@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from functools import lru_cache
 from typing import Any
 
 from fastapi import FastAPI
@@ -9,9 +10,9 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive, Scope, Send
 
 from afterlabel_server import limits
-from afterlabel_server.api import decoding, replies
+from afterlabel_server.api import replies
 from afterlabel_server.api.access import Access, model_name, require
-from afterlabel_server.api.data_routes import ROUTES, Call
+from afterlabel_server.api.data_routes import ROUTES, Call, Route
 from afterlabel_server.api.intake import Admission, Intake
 from afterlabel_server.api.monitoring import observe
 from afterlabel_server.engine.engine import Engine
@@ -20,6 +21,7 @@ from afterlabel_server.problems import Problem
 
 PUBLIC = frozenset({"/", "/healthz", "/readyz", "/openapi.json", "/docs"})
 _MODELS = "/v1/models/"
+_INLINE_BYTES = 64 << 10
 _READABLE = frozenset({"/v1/models", "/metrics"})
 
 
@@ -53,10 +55,7 @@ class Gateway:
             return await self._through_fastapi(scope, b"")
 
         key = scope["key"] = await self._access.caller(headers)
-        name = route = None
-        if path.startswith(_MODELS):
-            segment, _, verb = path[len(_MODELS) :].partition("/")
-            name, route = model_name(segment), ROUTES.get(verb)
+        name, route = _locate(path)
         if key:
             reads = scope["method"] == "GET" and (name is not None or path in _READABLE)
             require(key, route.permission if route else "read" if reads else None, name)
@@ -70,8 +69,11 @@ class Gateway:
                 raise _not_allowed({"POST"})
             scope["operation"] = route.handle.__name__
             data = await admission.body(receive, headers, limits.BODY_BYTES)
-            call = Call(self._engine, name, headers, len(data))
-            answer = await route.handle(call, await call.decode(lambda: decoding.body_of(data, route.body)))
+            call = Call(self._engine, name, headers)
+            if len(data) <= _INLINE_BYTES:
+                answer = await route.prepare(call, data)
+            else:
+                answer = await (await asyncio.to_thread(route.prepare, call, data))
             if isinstance(answer, Predictions) and answer.scores:
                 return await asyncio.to_thread(replies.ok, answer)
             return replies.ok(answer)
@@ -96,6 +98,14 @@ class Gateway:
         start, *parts = sent
         headers = [(name, value) for name, value in start["headers"] if name != b"content-length"]
         return replies.Reply(start["status"], headers, b"".join(part["body"] for part in parts))
+
+
+@lru_cache(1024)
+def _locate(path: str) -> tuple[str | None, Route | None]:
+    if not path.startswith(_MODELS):
+        return None, None
+    segment, _, verb = path[len(_MODELS) :].partition("/")
+    return model_name(segment), ROUTES.get(verb)
 
 
 def _not_allowed(methods: set[str]) -> Problem:

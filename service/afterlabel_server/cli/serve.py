@@ -49,6 +49,7 @@ def run(options: dict[str, Any]) -> None:
             port=settings.port,
             workers=settings.workers,
             lifespan="on",
+            http="afterlabel_server.api.connection:Connection",
             ws="none",
             log_config=config,
             access_log=False,

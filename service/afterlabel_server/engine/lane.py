@@ -84,8 +84,10 @@ class Lane:
             await asyncio.shield(task)
 
     async def _run(self) -> None:
+        group: list[_Ticket] = []
         while self._waiting:
-            group = self._next_group()
+            # With half of the callers in each group, one half is parsed while the store has the other.
+            group = self._next_group(max(8, (len(group) + len(self._waiting) + 1) // 2))
             written = 0
             try:
                 written = await self._round(group)
@@ -106,9 +108,9 @@ class Lane:
                 self._running = None
             self._on_round(self, written)
 
-    def _next_group(self) -> list[_Ticket]:
+    def _next_group(self, most: int) -> list[_Ticket]:
         rows = size = count = 0
-        for ticket in self._waiting:
+        for ticket in self._waiting[:most]:
             rows, size = rows + ticket.job.rows, size + ticket.job.size
             if count and (rows > FEW_ROWS or size > _GROUP_BYTES):
                 break

@@ -67,7 +67,8 @@ class Predict(Job[Answers]):
             raise Problem(
                 "too_large", f"`scores` would hold over {limits.BATCH_SCORES:,} numbers; send fewer rows."
             )
-        answers = Answers([], [], model.labels, model.version, {})
+        # Classes are only ever added to this list, so one row can look its own up without a copy.
+        answers = Answers([], [], model.labels[:] if self._batch else model.labels, model.version, {})
         errors = []
         digests: dict[bytes, int] = {}
         now = slots.now()
@@ -85,8 +86,7 @@ class Predict(Job[Answers]):
                 errors.append(row_error(row, problem))
         if errors:
             raise refusal(errors, self._batch)
-        # Classes are only ever added, so the first of them stay as they were when these rows were scored.
-        self._answers = answers._replace(classes=model.labels[:] if self._batch else model.labels)
+        self._answers = answers
         expect = self.expectations(self.slots) if self._write else {}
         return Change(expect, answers.kept, strict=not self.fresh and self._scored is None)
 

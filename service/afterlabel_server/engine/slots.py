@@ -88,7 +88,8 @@ class Guesses:
         self._room = budget
 
     def put(self, name: str, key: bytes, value: bytes) -> None:
-        self.take(name, key)
+        if (name, key) in self._values:
+            self.take(name, key)
         self._values[name, key] = value
         self._room -= slot_bytes(key, len(value))
         while self._room < 0:

@@ -33,6 +33,7 @@ _PARTS = ("meta", "log", "slots", "order", "marked", "chunks", "staged", "checkp
 _CONSTANTS = ("TAG_BYTES", "CHUNK_BYTES", "REPLY_BYTES", "ROW_OVERHEAD", "SWEEP_ROWS")
 _CHANGE = struct.Struct(">BBIIII")
 _POSITION = struct.Struct(">d")
+_PENDING = _POSITION.pack(0)
 _CHECKPOINT = struct.Struct(">dd")
 
 
@@ -180,7 +181,8 @@ class RedisStore(Store):
         )
 
     async def exchange(self, name: str, cursor: Cursor, changes: Sequence[Change], now: int) -> Reply:
-        arguments: list[Any] = [cursor.position, cursor.token, now]
+        parts: list[bytes] = []
+        values: list[bytes] = []
         grows = False
         for change in changes:
             content = change.content
@@ -188,10 +190,19 @@ class RedisStore(Store):
                 (b"", *content) if isinstance(content, Blob) else (content, b"", len(content))
             )
             counts = len(change.expect), len(change.pending), len(change.marks), size
-            arguments += _CHANGE.pack(change.strict, change.schema, *counts), change.token, data, blob_id
-            arguments += chain(*change.expect.items(), *change.pending.items(), *change.marks.items())
+            parts += _CHANGE.pack(change.strict, change.schema, *counts), change.token, blob_id
+            parts += chain(*change.expect.items(), change.pending, *change.marks.items())
+            if data:
+                values.append(data)
+            for value in change.pending.values():
+                values.append(_PENDING + value)
             grows = grows or bool(size or change.pending)
-        reply = await self._run("exchange", name, *arguments, grows=grows, replicate=True)
+        # The client pays for each argument, and Lua for each byte that it copies. So the many small parts
+        # travel as one argument, and the features each as their own.
+        lengths = struct.pack(f">{len(parts)}I", *map(len, parts))
+        reply = await self._run(
+            "exchange", name, *cursor, now, lengths, b"".join(parts), *values, grows=grows, replicate=True
+        )
         if reply is None:
             raise Diverged
         checkpoint, tail, *results = reply
@@ -199,7 +210,7 @@ class RedisStore(Store):
             Entry(Cursor(position, token), Blob(blob_id, size) if blob_id else data)
             for position, (token, data, blob_id, size) in enumerate(tail, cursor.position + 1)
         ]
-        return Reply(entries, [_result(result) for result in results[0]] if results else None, checkpoint)
+        return Reply(entries, list(map(_result, results[0], changes)) if results else None, checkpoint)
 
     async def stage(self, name: str, blob_id: bytes, index: int, chunk: bytes, now: int) -> None:
         await self._run("stage", name, blob_id, index, chunk, now, grows=True)
@@ -245,9 +256,11 @@ def _pairs(flat: list[Any]) -> "zip[tuple[Any, Any]]":
     return zip(flat[::2], flat[1::2], strict=True)
 
 
-def _result(reply: list[Any]) -> Result:
+def _result(reply: int | list[Any], change: Change) -> Result:
+    if isinstance(reply, int):
+        return Result(True, reply, len(change.expect), {})
     found = {
         key: Slot(int(_POSITION.unpack_from(stored)[0]), stored[_POSITION.size :]) if stored else None
-        for key, stored in _pairs(reply[3:])
+        for key, stored in _pairs(reply[1:])
     }
-    return Result(bool(reply[0]), reply[1], reply[2], found)
+    return Result(False, 0, reply[0], found)

@@ -37,26 +37,36 @@ local function put(key, stored, old)
   end
 end
 
-local results, at = {}, 4
+local lengths, joined = ARGV[4], ARGV[5]
+local parts, offset = {}, 1
+for i = 1, #lengths / 4 do
+  local length = struct.unpack('>I', lengths, 4 * i - 3)
+  parts[i] = joined:sub(offset, offset + length - 1)
+  offset = offset + length
+end
+
+-- A result is the position of the entry (0 for none), or else the keys checked and the slots found.
+local results, at, value_at = {}, 1, 6
 room = REPLY_BYTES
-while at <= #ARGV do
-  local strict, is_schema, expects, pendings, marks, size = struct.unpack('>BBIIII', ARGV[at])
-  local new_token, data, blob = ARGV[at + 1], ARGV[at + 2], ARGV[at + 3]
-  at = at + 4
+while at <= #parts do
+  local strict, is_schema, expects, pendings, marks, size = struct.unpack('>BBIIII', parts[at])
+  local new_token, blob, data = parts[at + 1], parts[at + 2], ''
+  at = at + 3
+  if size > 0 and blob == '' then data, value_at = ARGV[value_at], value_at + 1 end
   local holds = not (strict == 1 and first_head > position)
     and not (is_schema == 1 and schema > position)
     and (blob == '' or staged_size(blob) == size)
-  local result, seen, checked = {0, 0, 0}, {}, 0
+  local result, seen = {0}, {}
   for i = at, at + 2 * expects - 1, 2 do
     if room <= 0 then
       holds = false
       break
     end
-    local key = ARGV[i]
+    local key = parts[i]
     local stored = call('HGET', SLOTS, key)
     seen[key] = stored
-    checked = checked + 1
-    if (stored and stored:sub(9, 8 + TAG_BYTES) or '') ~= ARGV[i + 1] then
+    result[1] = result[1] + 1
+    if (stored and stored:sub(9, 8 + TAG_BYTES) or '') ~= parts[i + 1] then
       holds = false
       result[#result + 1] = key
       result[#result + 1] = stored or ''
@@ -64,13 +74,12 @@ while at <= #ARGV do
     end
   end
   at = at + 2 * expects
-  result[3] = checked
   if holds then
-    result[1] = 1
+    result = 0
     if size > 0 then
       head = head + 1
       call('XADD', LOG, head .. '-0', 't', new_token, 'p', head_token, 'd', data, 'b', blob, 's', size)
-      head_token, result[2] = new_token, head
+      head_token, result = new_token, head
       log_bytes = log_bytes + size + ROW_OVERHEAD
       if is_schema == 1 then schema = head end
       if blob ~= '' then
@@ -78,12 +87,14 @@ while at <= #ARGV do
         blob_bytes = blob_bytes - size
       end
     end
-    for i = 0, pendings + marks - 1 do
-      local key = ARGV[at + 2 * i]
-      put(key, (i < pendings and PENDING or struct.pack('>d', head)) .. ARGV[at + 2 * i + 1], seen[key])
+    for i = 0, pendings - 1 do
+      put(parts[at + i], ARGV[value_at + i], seen[parts[at + i]])
+    end
+    for i = at + pendings, at + pendings + 2 * marks - 1, 2 do
+      put(parts[i], struct.pack('>d', head) .. parts[i + 1], seen[parts[i]])
     end
   end
-  at = at + 2 * (pendings + marks)
+  at, value_at = at + pendings + 2 * marks, value_at + pendings
   results[#results + 1] = result
 end
 
