@@ -16,6 +16,9 @@ from afterlabel_server.store.protocol import Unavailable
 
 T = TypeVar("T")
 TIMEOUT = 3.0
+"""The wait for a lock."""
+DEADLINE = 4.0
+"""The wait for a whole call, which may be queued behind others or behind a disk that hangs."""
 _GROUP = 64
 
 
@@ -46,7 +49,11 @@ class Link:
     async def call(self, mode: Mode, work: Callable[[sqlite3.Connection], T]) -> T:
         future: asyncio.Future[T] = self._loop.create_future()
         self._calls.put(_Call(mode, work, future))
-        return await future
+        timer = self._loop.call_later(DEADLINE, _give_up, future)
+        try:
+            return await future
+        finally:
+            timer.cancel()
 
     async def close(self) -> None:
         self._calls.put(None)
@@ -59,7 +66,7 @@ class Link:
                 waiting.append(self._calls.get())
             calls = [call for call in waiting if call]
             for mode in Mode:
-                if group := [call for call in calls if call.mode is mode]:
+                if group := [call for call in calls if call.mode is mode and not call.future.done()]:
                     self._loop.call_soon_threadsafe(_answer, group, self._commit(mode, group))
             if None in waiting:
                 with self._lock.acquire(timeout=-1):
@@ -97,9 +104,14 @@ class Link:
         return outcome
 
 
+def _give_up(future: asyncio.Future[Any]) -> None:
+    if not future.done():
+        future.set_exception(Unavailable(f"SQLite did not answer within {DEADLINE:g} s"))
+
+
 def _answer(group: list[_Call], outcomes: list[Any]) -> None:
     for call, outcome in zip(group, outcomes, strict=True):
-        if call.future.cancelled():
+        if call.future.done():
             continue
         if isinstance(outcome, Exception):
             call.future.set_exception(outcome)
