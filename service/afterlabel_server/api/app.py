@@ -1,9 +1,11 @@
 """Puts the service together."""
 
 import gc
+import logging
+import os
 import sys
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import cache, partial
 from importlib.metadata import version
 
@@ -17,12 +19,21 @@ from afterlabel_server.api.gateway import Gateway, pass_on
 from afterlabel_server.api.routes import router
 from afterlabel_server.api.settings import Settings
 from afterlabel_server.engine.engine import Engine
+from afterlabel_server.store.protocol import Unavailable
 
 
 def create(settings: Settings, engine: Engine) -> Gateway:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        async with engine:
+        async with AsyncExitStack() as stack:
+            try:
+                await stack.enter_async_context(engine)
+            except Unavailable as error:
+                if settings.workers > 1:
+                    # uvicorn stops every worker when one fails to start, but replaces one that just ends.
+                    logging.getLogger(__name__).warning("A new worker cannot reach the store yet: %s", error)
+                    os._exit(1)
+                raise
             yield
 
     app = FastAPI(
@@ -43,6 +54,7 @@ def create(settings: Settings, engine: Engine) -> Gateway:
 
 def worker() -> Gateway:
     """The app for a process that does nothing else."""
+    logging.captureWarnings(True)
     settings = Settings()
     app = create(settings, settings.engine())
     # Several BLAS threads would split sums differently from host to host, and fight other workers for cores.
