@@ -1,9 +1,11 @@
 """Puts the service together."""
 
+import asyncio
 import gc
 import logging
 import os
 import sys
+import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import cache, partial
@@ -21,13 +23,28 @@ from afterlabel_server.api.settings import Settings
 from afterlabel_server.engine.engine import Engine
 from afterlabel_server.store.protocol import Unavailable
 
+_PATIENCE_SECONDS = 5
+
+
+async def _start(engine: Engine, stack: AsyncExitStack) -> None:
+    """One dropped connection must not end a worker."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while True:
+        try:
+            await stack.enter_async_context(engine)
+            return
+        except Unavailable:
+            if time.monotonic() > deadline:
+                raise
+            await asyncio.sleep(0.25)
+
 
 def create(settings: Settings, engine: Engine) -> Gateway:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
             try:
-                await stack.enter_async_context(engine)
+                await _start(engine, stack)
             except Unavailable as error:
                 if settings.workers > 1:
                     # uvicorn stops every worker when one fails to start, but replaces one that just ends.
