@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks import accuracy, throughput
+from benchmarks import accuracy, bounded, failover, faults, isolation, sizing, throughput
 from benchmarks.data import Data, MissingData
 from benchmarks.report import Figure, show
 
@@ -17,6 +17,13 @@ from benchmarks.report import Figure, show
 BENCHMARKS: dict[str, Callable[[Data, bool], Iterator[Figure]]] = {
     "throughput": throughput.run,
     "accuracy": accuracy.run,
+    "steady": bounded.steady,
+    "many-models": bounded.many_models,
+    "pending": bounded.pending,
+    "isolation": isolation.run,
+    "sizing": sizing.run,
+    "faults": faults.run,
+    "failover": failover.run,
 }
 
 

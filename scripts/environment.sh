@@ -58,3 +58,31 @@ Install it, then run this command again:
   Fedora           sudo dnf install redis
   macOS            brew install redis"
 }
+
+# These serve one test each, which is skipped with a warning if its program cannot be had.
+want_valkey() {
+    available valkey-server && return
+    if available apt-get && apt-cache show valkey-server >/dev/null 2>&1; then
+        as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq valkey-server || true
+    elif available dnf; then
+        as_root dnf install -y valkey || true
+    fi >&2
+    from_conda_forge valkey-server
+}
+
+# Not the system's package, which would start a web server on this host.
+want_nginx() {
+    PATH="$PATH:/usr/sbin"
+    from_conda_forge nginx
+}
+
+from_conda_forge() {
+    # Last on PATH, since the folder also holds other programs.
+    PATH="$PATH:$root/.venv-$1/bin"
+    if ! available "$1" && available micromamba; then
+        echo "Installing $1 from conda-forge into $root/.venv-$1. This is done once." >&2
+        micromamba create --yes --quiet --prefix "$root/.venv-$1" --override-channels --channel conda-forge "$1" >&2 ||
+            true
+    fi
+    available "$1" || echo "WARNING: $1 is missing, so its test will be skipped. Install it, or micromamba." >&2
+}

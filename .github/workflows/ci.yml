@@ -23,7 +23,10 @@ jobs:
           python-version: ${{ matrix.python }}
           cache: pip
           cache-dependency-path: constraints.txt
+      - run: sudo apt-get update -qq
       - run: .ci/run
+        env:
+          REQUIRE_PROGRAMS: "1" # fail, rather than skip a test, if Valkey or nginx is missing
 
   compose:
     runs-on: ubuntu-latest
@@ -50,5 +53,13 @@ jobs:
           docker compose up --wait
           call --json '{"features": [1, 0]}' "$model/predict" | jq --exit-status '.label == "cat"'
           test "$(docker compose exec -T api id -u)" = 10001
+      - name: Replicas behind the proxy serve the same model
+        shell: bash
+        run: |
+          source .env
+          docker compose down
+          docker compose --file docker-compose.replicas.yml up --wait
+          curl --silent --show-error --fail-with-body --oauth2-bearer "$AFTERLABEL_API_KEY" \
+            --json '{"features": [1, 0]}' http://127.0.0.1:8000/v1/models/pets/predict | jq --exit-status '.label == "cat"'
       - if: failure()
         run: docker compose logs

@@ -17,11 +17,20 @@ def methods(cls):
 
 
 def test_public_names():
-    expected = f"AfterlabelError AsyncClient AsyncModel Client Model {ERRORS} {RESULTS}"
+    expected = f"AfterlabelError AsyncClient AsyncModel Client Model {ERRORS} {RESULTS} IssuedKey Key"
     assert sorted(afterlabel.__all__) == sorted(expected.split())
     assert all(hasattr(afterlabel, name) for name in afterlabel.__all__)
     assert all(issubclass(getattr(afterlabel, name), afterlabel.AfterlabelError) for name in ERRORS.split())
-    assert list(methods(Client)) == ["close", "create", "local", "model", "models"]
+    assert list(methods(Client)) == [
+        "close",
+        "create",
+        "issue_key",
+        "keys",
+        "local",
+        "model",
+        "models",
+        "revoke_key",
+    ]
     assert list(methods(Model)) == VERBS.split()
 
 

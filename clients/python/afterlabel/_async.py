@@ -7,7 +7,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeAlias, TypeVar, cast
 
 from ._shell import BaseClient, BaseModel
 from ._transports import Address, AsyncTransport
-from ._verbs import learn_many, models, score_many, single
+from ._verbs import keys, learn_many, models, score_many, single
 from ._wire import Scope, Steps
 
 P = ParamSpec("P")
@@ -106,3 +106,6 @@ class AsyncClient(BaseClient[AsyncTransport]):
         await self.close()
 
     models = _method(models.listing)
+    issue_key = _method(keys.issue)
+    revoke_key = _method(keys.revoke)
+    keys = _method(keys.listing)

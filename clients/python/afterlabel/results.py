@@ -140,3 +140,22 @@ class ModelInfo(ModelSummary):
     new_classes: str
     seed: int
     retention: dict[str, Any]
+
+
+class Key(Struct):
+    """An API key that is limited to `permissions` on the models whose names start with `prefix`."""
+
+    id: str
+    name: str
+    prefix: str
+    permissions: list[str]
+    created: float  # Unix time
+
+
+class IssuedKey(Key):
+    """A new key with its secret, `key`, which the server cannot show again."""
+
+    key: str
+
+    def __repr__(self) -> str:
+        return f"IssuedKey(id={self.id!r}, prefix={self.prefix!r}, permissions={self.permissions})"

@@ -9,13 +9,18 @@ from afterlabel_server.api.settings import is_loopback
 from afterlabel_server.engine.keys import Key, Keys
 from afterlabel_server.problems import Problem
 
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ufffd]")
+PRINTABLE = r"^[^\u0000-\u001f\u007f-\u009f]*$"
+_printable = re.compile(PRINTABLE).fullmatch
+_ELSEWHERE = (b"cross-site", b"same-site")
 
 
 def model_name(segment: str) -> str:
     """The name in a percent-encoded segment of a path."""
-    name = unquote(segment)
-    if not 0 < len(name) <= limits.NAME_CHARS or name in (".", "..") or _CONTROL.search(name):
+    try:
+        name = unquote(segment, errors="strict")
+    except UnicodeDecodeError:
+        name = ""
+    if not 0 < len(name) <= limits.NAME_CHARS or name in (".", "..") or not _printable(name):
         raise Problem(
             "invalid_request",
             f"A model's name is 1 to {limits.NAME_CHARS} characters of percent-encoded UTF-8, "
@@ -44,7 +49,11 @@ class Access:
                 )
             self._last_good_host = host
         origin = headers.get(b"origin")
-        if origin is not None and origin != b"http://" + host:
+        # An <img> or a <script> sends no Origin. A link that someone follows shows the answer only to them.
+        embedded = (
+            headers.get(b"sec-fetch-site") in _ELSEWHERE and headers.get(b"sec-fetch-dest") != b"document"
+        )
+        if embedded or (origin is not None and origin != b"http://" + host):
             raise Problem("forbidden", "Without a key, pages from another Origin are refused.")
 
     async def caller(self, headers: dict[bytes, bytes]) -> Key | None:

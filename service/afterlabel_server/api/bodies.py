@@ -11,8 +11,21 @@ from msgspec import Meta, Raw, Struct
 
 from afterlabel_server import limits
 
+
+def _stated(**keywords: Any) -> Meta:
+    """Limits for the document alone. Later checks enforce them, with messages that name the remedy."""
+    return Meta(extra_json_schema=keywords)
+
+
+_INT64 = {"minimum": -(2**63), "maximum": 2**63 - 1}
+_Value = Annotated[float, _stated(minimum=-limits.MAGNITUDE, maximum=limits.MAGNITUDE)]
+_BASE64 = "^[A-Za-z0-9+/]+={0,2}$"
+
 WireLabel = Annotated[
-    str | int | float | bool,
+    Annotated[str, _stated(minLength=1, maxLength=limits.LABEL_CHARS)]
+    | Annotated[int, _stated(**_INT64)]
+    | Annotated[float, _stated(type="integer", **_INT64)]
+    | bool,
     Meta(description=f"Text of up to {limits.LABEL_CHARS} characters, an integer or a boolean."),
 ]
 WireId = (
@@ -26,13 +39,18 @@ Source = Annotated[str, Meta(max_length=limits.LABEL_CHARS, description="Who or 
 class SparseFeatures(Struct, forbid_unknown_fields=True):
     """The non-zero features. `dim` fixes the model's size, if it has none yet."""
 
-    indices: list[Annotated[int, Meta(ge=0, lt=limits.SPARSE_DIM)]]
-    values: list[float]
+    indices: Annotated[
+        list[Annotated[int, Meta(ge=0, lt=limits.SPARSE_DIM)]],
+        _stated(uniqueItems=True, maxItems=limits.SPARSE_VALUES),
+    ]
+    values: Annotated[list[_Value], _stated(maxItems=limits.SPARSE_VALUES)]
     dim: Annotated[int, Meta(ge=1, le=limits.SPARSE_DIM)] | None = None
 
 
 WireFeatures = Annotated[
-    list[float] | str | SparseFeatures,
+    Annotated[list[_Value], _stated(minItems=1, maxItems=limits.DENSE_DIM)]
+    | Annotated[str, _stated(minLength=8, pattern=_BASE64, contentEncoding="base64")]
+    | SparseFeatures,
     Meta(description="An array of numbers, base64 of little-endian float32, or the sparse form."),
 ]
 
@@ -43,18 +61,22 @@ def _raw(shape: Any) -> Any:
 
 
 def _column(item: Any) -> Any:
-    return _raw(Annotated[list[item], Meta(min_length=1, max_length=limits.BATCH_ROWS)])
+    return Annotated[list[item], Meta(min_length=1, max_length=limits.BATCH_ROWS)]
 
 
 if TYPE_CHECKING:
     Features = Raw
+    OptionalFeatures = Raw
     Rows = Raw
+    OptionalRows = Raw
     Labels = Raw
     Ids = Raw
     Weights = Raw
 else:
-    Features, Rows, Labels = _raw(WireFeatures), _column(WireFeatures), _column(WireLabel)
-    Ids, Weights = _column(WireId), _column(Weight)
+    Features, OptionalFeatures = _raw(WireFeatures), _raw(WireFeatures | None)
+    Rows, OptionalRows = _raw(_column(WireFeatures)), _raw(_column(WireFeatures) | None)
+    Labels = _raw(_column(WireLabel))
+    Ids, Weights = _raw(_column(WireId) | None), _raw(_column(Weight) | None)
 
 Remember = Annotated[bool, Meta(description="Keep the features, so that the label needs only the id.")]
 Replace = Annotated[bool, Meta(description="Let an id stand for other features than before.")]
@@ -73,7 +95,7 @@ class FeedbackBody(Struct, forbid_unknown_fields=True):
 
     label: WireLabel
     id: WireId | None = None
-    features: Features = msgspec.field(default_factory=Raw)
+    features: OptionalFeatures = msgspec.field(default_factory=Raw)
     weight: Weight = 1.0
     source: Source | None = None
 
@@ -87,11 +109,14 @@ class PredictBatchBody(Struct, forbid_unknown_fields=True):
 
 
 class FeedbackBatchBody(Struct, forbid_unknown_fields=True):
-    """`labels`, and `ids` or `features` or both."""
+    """`labels`, and `ids` or `features` or both, all of one length.
+
+    With `on_error` set to `skip`, a row that breaks this schema is listed in `skipped` and the rest are learned.
+    """
 
     labels: Labels
     ids: Ids = msgspec.field(default_factory=Raw)
-    features: Rows = msgspec.field(default_factory=Raw)
+    features: OptionalRows = msgspec.field(default_factory=Raw)
     weights: Weights = msgspec.field(default_factory=Raw)
     source: Source | None = None
     on_error: Literal["refuse", "skip"] = "refuse"
@@ -100,3 +125,10 @@ class FeedbackBatchBody(Struct, forbid_unknown_fields=True):
 class EvaluateBody(Struct, forbid_unknown_fields=True):
     features: Rows
     labels: Labels
+
+
+EITHER: dict[type[Struct], tuple[str, ...]] = {
+    FeedbackBody: ("id", "features"),
+    FeedbackBatchBody: ("ids", "features"),
+}
+"""Fields of which a body needs at least one."""

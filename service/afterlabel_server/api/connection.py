@@ -9,6 +9,8 @@ from typing import Any, cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from afterlabel_server import limits
+
 
 class _Gathering:
     """A transport that sends what was written during one turn of the event loop together."""
@@ -38,5 +40,26 @@ class _Gathering:
 
 
 class Connection(HttpToolsProtocol):
+    """Also bounds what uvicorn would hold without end: a URL, headers, trailers and pipelined requests."""
+
+    _head_bytes = 0
+    """Received since the last piece of a body, or the start of a request."""
+
+    def data_received(self, data: bytes) -> None:
+        scope = self.scope
+        self._head_bytes += len(data)
+        super().data_received(data)
+        if self.scope is not scope:
+            # The parser does not tell where in this read the request began.
+            self._head_bytes = 0
+        elif self._head_bytes > limits.HEAD_BYTES and not self.transport.is_closing():
+            self.send_400_response(f"The URL and headers are over {limits.HEAD_BYTES >> 10} KiB.")
+        if len(self.pipeline) > limits.PIPELINED:
+            self.transport.close()
+
+    def on_body(self, body: bytes) -> None:
+        self._head_bytes = 0
+        super().on_body(body)
+
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(cast(asyncio.Transport, _Gathering(transport, self.loop)))

@@ -23,8 +23,9 @@ from afterlabel_server.problems import Problem, suggest
 
 T = TypeVar("T")
 S = TypeVar("S", bound=msgspec.Struct)
-_TEXT_OR_NOT_FINITE = re.compile(rb'("(?:[^"\\]++|\\.)*+")|-?Infinity|NaN')
-_NOT_FINITE = (b"NaN", b"Inf", b"-Inf")
+_TEXT_OR_NOT_FINITE = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|-?Infinity|NaN', re.DOTALL)
+_NOT_FINITE = (b"NaN", b"Infinity", b"-Infinity")
+_MOST_REWRITES = 20 * limits.BATCH_ROWS
 _QUICK_BYTES = 256, 256 << 10
 
 
@@ -41,7 +42,7 @@ def _decoder(shape: Any) -> Callable[[Any], Any]:
     return msgspec.json.Decoder(shape).decode
 
 
-def body_of(data: bytes, shape: type[S]) -> S:
+def body_of(data: bytes, shape: type[S], *, rewritten: bool = False) -> S:
     try:
         body: S = _decoder(shape)(data)
     except msgspec.ValidationError as error:
@@ -52,9 +53,14 @@ def body_of(data: bytes, shape: type[S]) -> S:
         raise Problem("invalid_request", _explain(error, "")) from None
     except msgspec.DecodeError as error:
         at = re.search(r"\(byte (\d+)\)", str(error))
-        if at and data.startswith(_NOT_FINITE, int(at[1])):
+        if at and not rewritten and data.startswith(_NOT_FINITE, int(at[1])):
             # Python's json writes these. As a number out of range, each is refused with its position.
-            return body_of(_TEXT_OR_NOT_FINITE.sub(lambda match: match[1] or b"1e999", data), shape)
+            data, count = _TEXT_OR_NOT_FINITE.subn(lambda match: match[1] or b"1e999", data, _MOST_REWRITES)
+            if count == _MOST_REWRITES:
+                raise Problem(
+                    "invalid_request", f"The body has NaN or infinity at byte {at[1]}; send finite numbers."
+                ) from None
+            return body_of(data, shape, rewritten=True)
         raise Problem("invalid_request", f"The body is not valid JSON: {error}.") from None
     except RecursionError:
         raise Problem("invalid_request", "The body is nested too deeply.") from None

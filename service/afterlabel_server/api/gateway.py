@@ -42,9 +42,11 @@ class Gateway:
             return None
         except Exception as error:
             reply = replies.failure(error)
-        await reply.send(send)
+        # Counted first, so that a scrape that follows an answer includes it.
         observe(scope.get("operation", "other"), reply.status, time.perf_counter() - start)
-        return None
+        if reply.status >= 400 and "body_read" not in scope:
+            return await reply.send_early(scope, receive, send)
+        return await reply.send(send)
 
     async def _answer(self, scope: Scope, receive: Receive) -> replies.Reply:
         headers = dict(scope["headers"])
@@ -54,21 +56,23 @@ class Gateway:
         if path in PUBLIC:
             return await self._through_fastapi(scope, b"")
 
-        key = scope["key"] = await self._access.caller(headers)
-        name, route = _locate(path)
-        if key:
-            reads = scope["method"] == "GET" and (name is not None or path in _READABLE)
-            require(key, route.permission if route else "read" if reads else None, name)
-
+        # Looking a key up may wait for the store, so it counts as being in flight.
         with Admission(self._intake) as admission:
+            key = scope["key"] = await self._access.caller(headers)
+            name, route = _locate(path)
+            if key:
+                reads = scope["method"] == "GET" and (name is not None or path in _READABLE)
+                require(key, route.permission if route else "read" if reads else None, name)
+
             if route is None or name is None:
-                return await self._through_fastapi(
-                    scope, await admission.body(receive, headers, limits.SPEC_BYTES)
-                )
+                spec = await admission.body(receive, headers, limits.SPEC_BYTES)
+                scope["body_read"] = True
+                return await self._through_fastapi(scope, spec)
             if scope["method"] != "POST":
                 raise _not_allowed({"POST"})
             scope["operation"] = route.handle.__name__
             data = await admission.body(receive, headers, limits.BODY_BYTES)
+            scope["body_read"] = True
             call = Call(self._engine, name, headers)
             if len(data) <= _INLINE_BYTES:
                 answer = await route.prepare(call, data)

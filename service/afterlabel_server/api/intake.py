@@ -48,7 +48,13 @@ class Admission:
         if int(headers.get(b"content-length", 0)) > limit:
             raise _too_large(limit)
         chunks: list[bytes] = []
-        if await self._take(receive, chunks, limit):
+        # A body that never starts holds no more than an idle connection, so it must not take a place.
+        self._intake.requests -= 1
+        try:
+            more = await self._take(receive, chunks, limit)
+        finally:
+            self._intake.requests += 1
+        if more:
             try:
                 async with asyncio.timeout(_UPLOAD_SECONDS):
                     while await self._take(receive, chunks, limit):

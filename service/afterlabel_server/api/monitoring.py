@@ -67,12 +67,12 @@ async def _from_store(engine: Engine, prefix: str, most: int) -> list[Metric]:
     cut = listing.cursor is not None or len(listing.models) > most
     families: list[Metric] = [
         GaugeMetricFamily("afterlabel_models_cut", "1 if there are more models than --metrics-models.", cut),
-        GaugeMetricFamily(
-            "afterlabel_store_budget_bytes",
-            "Past this, the oldest data goes.",
-            sum((await engine.janitor.budgets()).values()),
-        ),
     ]
+    if not prefix:
+        budget = sum((await engine.janitor.budgets()).values())
+        families.append(
+            GaugeMetricFamily("afterlabel_store_budget_bytes", "Past this, the oldest data goes.", budget)
+        )
     for name, (description, figure) in _MODEL_FIGURES.items():
         kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
         family = kind(f"afterlabel_model_{name}", description, labels=["model"])
@@ -84,6 +84,7 @@ async def _from_store(engine: Engine, prefix: str, most: int) -> list[Metric]:
 
 
 async def scrape(engine: Engine, prefix: str, most: int) -> bytes:
+    """With a prefix, only its models: figures of the whole service would tell of the others."""
     try:
         families = await _from_store(engine, prefix, most)
     except Unavailable:
@@ -91,8 +92,7 @@ async def scrape(engine: Engine, prefix: str, most: int) -> bytes:
     families.append(GaugeMetricFamily("afterlabel_store_up", "1 if the store answered.", bool(families)))
     registry = CollectorRegistry()
     registry.register(_Fixed(families))
-    if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
-        MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
-    else:
-        registry.register(_REQUESTS)
+    if not prefix:
+        shared = "PROMETHEUS_MULTIPROC_DIR" in os.environ
+        registry.register(MultiProcessCollector(None) if shared else _REQUESTS)  # type: ignore[no-untyped-call]
     return await asyncio.to_thread(generate_latest, registry)

@@ -1,7 +1,9 @@
 """Answers as bytes, and every failure as an RFC 9457 problem document."""
 
+import asyncio
 import logging
 import time
+from contextlib import suppress
 from http import HTTPStatus
 from typing import Any, NamedTuple
 
@@ -9,7 +11,7 @@ import msgspec
 from fastapi import Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
-from starlette.types import Send
+from starlette.types import Receive, Scope, Send
 
 from afterlabel_server.engine.messages import RowError
 from afterlabel_server.problems import Problem
@@ -19,6 +21,8 @@ log = logging.getLogger(__name__)
 encode = msgspec.json.Encoder().encode
 PROBLEM_TYPE = "application/problem+json"
 _JSON = [(b"content-type", b"application/json")]
+_SMALL_BODY = 64 << 10
+_LINGER_SECONDS = 20
 
 
 class ProblemDocument(msgspec.Struct):
@@ -42,6 +46,26 @@ class Reply(NamedTuple):
         headers = [*self.headers, (b"content-length", b"%d" % len(self.body))]
         await send({"type": "http.response.start", "status": self.status, "headers": headers})
         await send({"type": "http.response.body", "body": self.body})
+
+    async def send_early(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Answers before the request's body is in, and then throws the rest away for a while.
+
+        Most clients read only once they have sent everything. Closing on them would lose the answer.
+        """
+        asked = dict(scope["headers"])
+        length, chunked = int(asked.get(b"content-length", 0)), b"transfer-encoding" in asked
+        if not (length or chunked):
+            return await self.send(send)
+        headers = [*self.headers, (b"content-length", b"%d" % len(self.body))]
+        if chunked or length > _SMALL_BODY or b"expect" in asked:  # the rest may never come, or never end
+            headers.append((b"connection", b"close"))
+        await send({"type": "http.response.start", "status": self.status, "headers": headers})
+        await send({"type": "http.response.body", "body": self.body, "more_body": True})
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LINGER_SECONDS):
+                while (await receive()).get("more_body"):
+                    pass
+        return await send({"type": "http.response.body"})
 
 
 def ok(value: Any) -> Reply:
@@ -83,6 +107,9 @@ def _as_problem(error: Exception) -> Problem:
         )
     if isinstance(error, RequestValidationError):
         return Problem("invalid_request", " ".join(map(_explain, _causes(list(error.errors()))[:5])))
+    if isinstance(error, RecursionError):
+        # JSON that only just fitted the stack when it was first read, and is walked again from deeper down.
+        return Problem("invalid_request", "The body is nested too deeply.")
     if isinstance(error, HTTPException):
         if error.status_code == 404:
             return Problem("not_found", "No route has this path. /openapi.json lists them.")

@@ -2,15 +2,15 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, Depends, Path, Query, Request, Response
+from fastapi import APIRouter, Body, Depends, Query, Request, Response
 from fastapi.responses import RedirectResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import Field
 
 from afterlabel_server import limits
 from afterlabel_server.api import monitoring
-from afterlabel_server.api.access import model_name
-from afterlabel_server.api.openapi import NAME, answers
+from afterlabel_server.api.access import PRINTABLE, model_name
+from afterlabel_server.api.openapi import answers
 from afterlabel_server.api.replies import json_response
 from afterlabel_server.engine.engine import Engine
 from afterlabel_server.engine.keys import IssuedKey, Key, Permission
@@ -21,7 +21,6 @@ from afterlabel_server.problems import Problem
 
 router = APIRouter()
 MODEL = "/v1/models/{name}"
-_PRINTABLE = r"^[^\x00-\x1f]*$"
 
 
 # FastAPI would send a plain function to a thread.
@@ -30,7 +29,7 @@ async def _engine(request: Request) -> Engine:
     return engine
 
 
-async def _name(name: Annotated[str, Path(description=NAME, examples=["pets"])]) -> str:
+async def _name(name: str) -> str:
     return model_name(name)
 
 
@@ -42,7 +41,7 @@ async def _allowed_prefix(request: Request) -> str:
 TheEngine = Annotated[Engine, Depends(_engine)]
 Name = Annotated[str, Depends(_name)]
 AllowedPrefix = Annotated[str, Depends(_allowed_prefix)]
-Text = Annotated[str, Query(max_length=limits.NAME_CHARS, pattern=_PRINTABLE)]
+Text = Annotated[str, Query(max_length=limits.NAME_CHARS, pattern=PRINTABLE)]
 
 
 @router.get("/v1/models", tags=["models"], responses=answers(Listing))
@@ -101,11 +100,13 @@ async def model_state(
 
 
 class KeyRequest(Strict):
-    name: str = Field("", max_length=limits.NAME_CHARS, description="Who or what holds the key.")
+    name: str = Field(
+        "", max_length=limits.NAME_CHARS, pattern=PRINTABLE, description="Who or what holds the key."
+    )
     prefix: str = Field(
         "",
         max_length=limits.NAME_CHARS,
-        pattern=_PRINTABLE,
+        pattern=PRINTABLE,
         description="Only models whose names start with this.",
     )
     permissions: list[Permission] = Field(min_length=1, max_length=3)

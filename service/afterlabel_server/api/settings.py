@@ -1,5 +1,6 @@
 """How the service is set up. `afterlabel serve --help` describes each field."""
 
+import re
 from ipaddress import ip_address
 from typing import Annotated, Literal, Self
 
@@ -43,6 +44,19 @@ class Settings(BaseSettings):
         if key is not None and not all("!" <= character <= "~" for character in key.get_secret_value()):
             raise ValueError("use printable ASCII with no spaces")
         return key
+
+    @field_validator("store")
+    @classmethod
+    def _keeps_its_password(cls, store: SecretStr | None) -> SecretStr | None:
+        """In these URLs the password would be read as a host or a path, and errors name those."""
+        if store and re.match(
+            r"rediss?(\+sentinel)?:(?!//)|redis[^:/]*://.*[/?#].*@", store.get_secret_value()
+        ):
+            raise ValueError(
+                "write the URL as redis://user:password@host:port/0, "
+                "with special characters in the password percent-encoded"
+            )
+        return store
 
     @model_validator(mode="after")
     def _private_or_locked(self) -> Self:

@@ -1,103 +1,45 @@
-"""`afterlabel serve`: checks the set-up once, with plain messages, and then starts the workers."""
+"""`afterlabel serve`: its options."""
 
-import asyncio
-import logging.config
-import os
-import signal
-import sys
-import time
-from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Annotated
 
-import uvicorn
-from pydantic import ValidationError
+import typer
 
-from afterlabel_server.api.settings import Settings
-from afterlabel_server.store import default_path
-from afterlabel_server.store.protocol import StoreError, Unavailable
-
-log = logging.getLogger(__name__)
-_PATIENCE_SECONDS = 5
+from afterlabel_server.cli.shared import option
 
 
-def run(options: dict[str, Any]) -> None:
-    # Workers are separate processes, and read their settings from the environment.
-    os.environ.update({f"AFTERLABEL_{name.upper()}": str(value) for name, value in options.items()})
-    try:
-        settings = Settings()
-        asyncio.run(_check_store(settings))
-    except ValidationError as error:
-        sys.exit("\n".join(map(_explain, error.errors())))
-    except StoreError as error:
-        sys.exit(str(error))
-    except Unavailable as error:
-        sys.exit(f"The store cannot be reached. {error}")
+def serve(
+    context: typer.Context,
+    host: Annotated[
+        str | None, option("host", "Any but a loopback address needs a key.", "127.0.0.1")
+    ] = None,
+    port: Annotated[int | None, option("port", "The port to listen on.", "8000")] = None,
+    workers: Annotated[int | None, option("workers", "Processes; one for each core at most.", "1")] = None,
+    store: Annotated[
+        str | None, option("store", "A SQLite file, or a redis:// URL.", "a file in your data folder")
+    ] = None,
+    api_key: Annotated[
+        str | None, option("api_key", "The admin key. Prefer the variable: other users can see arguments.")
+    ] = None,
+    key_prefix: Annotated[str | None, option("key_prefix", "Starts every Redis key.", "afterlabel")] = None,
+    accept_label_loss: Annotated[
+        bool | None, option("accept_label_loss", "Run on a Redis that could lose acknowledged labels.")
+    ] = None,
+    wait_replicas: Annotated[
+        int | None, option("wait_replicas", "Redis replicas that must confirm a write first.", "0")
+    ] = None,
+    worker_budget: Annotated[
+        str | None, option("worker_budget", "Memory for each worker's copies of models.", "1GiB")
+    ] = None,
+    store_budget: Annotated[
+        str | None,
+        option("store_budget", "Past this size the oldest data goes.", "half of the store's room"),
+    ] = None,
+    metrics_models: Annotated[
+        int | None, option("metrics_models", "The most models that /metrics lists.", "1000")
+    ] = None,
+    log_level: Annotated[str | None, option("log_level", "debug, info, warning or error.", "info")] = None,
+) -> None:
+    """Run the service."""
+    from afterlabel_server.cli.launch import run
 
-    # uvicorn raises the signal again after its shutdown; as an exit, that still removes the folder.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    with TemporaryDirectory(prefix="afterlabel-metrics-") as folder:
-        if settings.workers > 1:
-            os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
-        config = _logging(settings)
-        logging.config.dictConfig(config)
-        if not settings.store:
-            log.info("Models are kept in %s", default_path())
-        uvicorn.run(
-            "afterlabel_server.api.app:worker",
-            factory=True,
-            host=settings.host,
-            port=settings.port,
-            workers=settings.workers,
-            lifespan="on",
-            http="afterlabel_server.api.connection:Connection",
-            ws="none",
-            log_config=config,
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            timeout_keep_alive=75,
-            timeout_graceful_shutdown=25,
-            timeout_worker_healthcheck=30,
-        )
-
-
-async def _check_store(settings: Settings) -> None:
-    """Waits a little, since a store that was started at the same time may still be loading."""
-    deadline = time.monotonic() + _PATIENCE_SECONDS
-    while True:
-        try:
-            async with settings.engine():
-                return
-        except Unavailable:
-            if time.monotonic() > deadline:
-                raise
-            await asyncio.sleep(0.25)
-
-
-def _explain(error: Any) -> str:
-    option = "".join(f"--{str(part).replace('_', '-')}: " for part in error["loc"][:1])
-    return option + str(error["msg"]).removeprefix("Value error, ")
-
-
-def _logging(settings: Settings) -> dict[str, Any]:
-    """Lines of JSON for a collector; plain lines for a person at a terminal."""
-    structured = {
-        "()": "pythonjsonlogger.json.JsonFormatter",
-        "fmt": "%(levelname)s %(name)s %(process)d %(message)s",
-        "rename_fields": {"levelname": "level", "name": "logger"},
-        "reserved_attrs": [*vars(logging.makeLogRecord({})), "message", "color_message"],
-        "timestamp": True,
-    }
-    plain = {
-        "()": "logging.Formatter",
-        "fmt": "%(levelname)-7s %(model)s: %(message)s",
-        "defaults": {"model": "afterlabel"},
-    }
-    return {
-        "version": 1,
-        "disable_existing_loggers": False,
-        "formatters": {"line": plain if sys.stderr.isatty() else structured},
-        "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line"}},
-        "root": {"handlers": ["stderr"], "level": "WARNING"},
-        "loggers": {name: {"level": settings.log_level.upper()} for name in ("afterlabel_server", "uvicorn")},
-    }
+    run({name: value for name, value in context.params.items() if value is not None})

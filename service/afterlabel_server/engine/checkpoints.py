@@ -30,6 +30,10 @@ async def read(store: Store, name: str, kept: Checkpoint) -> memoryview | None:
         if data is None:
             raise checkpoint.Damaged("a part of it is missing")
         await asyncio.to_thread(checkpoint.verify, data)
+    except checkpoint.OtherFormat as other:
+        raise Problem(
+            "model_damaged", f"A checkpoint of {name!r} cannot be read: {other}. Upgrade."
+        ) from None
     except checkpoint.Damaged as damage:
         info = await store.info(name)
         if info is None or kept not in info.checkpoints:

@@ -129,7 +129,15 @@ class Engine:
         )
         for piece in pieces if len(pieces) > 1 else ():
             keep = Predict(questions[piece], details=False, scored=answers.rows[piece], **options)
-            await self.lanes.run(name, keep)
+            try:
+                await self.lanes.run(name, keep)
+            except Problem as problem:
+                if problem.code != "id_conflict":
+                    raise
+                raise Problem(
+                    "id_conflict",
+                    f"Another request took one of these ids meanwhile. The first {piece.start} rows are remembered.",
+                ) from None
         ids = [question.id for question in questions if question.id is not None]
         return (
             await asyncio.to_thread(predict.many, ids or None, answers)

@@ -114,7 +114,8 @@ class Feedback(Job[Taught]):
             record = self._claimed.get(slot_key) or slots.read(self.slots[slot_key], model.spec)
             if isinstance(record, slots.Mark):
                 _require_same_features(id, features, record.digest)
-                if self._schema.find(lesson.label) != self._schema.classes.find(record.label):
+                known = self._schema.classes.exact(record.label)
+                if known is None or self._schema.find(lesson.label) != known:
                     raise Problem("label_conflict", f"id {id!r} is already labelled {record.label!r}.")
                 self._first = self._first or (id, record)
                 return

@@ -7,22 +7,19 @@ remove no more than one would.
 import asyncio
 import logging
 from collections import defaultdict
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
-from afterlabel_server.engine import checkpoints, reports
-from afterlabel_server.engine.jobs import Query
+from afterlabel_server.engine import reports
 from afterlabel_server.engine.lanes import Lanes
+from afterlabel_server.engine.retention import ABANDONED_SECONDS, Keeper
 from afterlabel_server.engine.slots import SECOND, Guesses, now
-from afterlabel_server.model import checkpoint
-from afterlabel_server.model.spec import load_spec
 from afterlabel_server.problems import Problem
-from afterlabel_server.store.protocol import Cursor, Diverged, Info, Store, Sweep, Unavailable
+from afterlabel_server.store.protocol import Diverged, Info, Store, Unavailable
 
 log = logging.getLogger(__name__)
 PERIOD = 1.0
-MARK_SECONDS = 3600
-_ABANDONED_SECONDS = 600
 _VISITS = 64
 """Each pass looks at this many of the models that grew most, and this many of the rest, in turn."""
 
@@ -57,14 +54,19 @@ class Janitor:
         self._levels: dict[str, tuple[int | None, int | None]] = {}
         self._after = ""
         self._unseen: set[str] = set()
+        self._outage: Unavailable | None = None
 
     async def run(self) -> None:
+        away = False
         while True:
             await asyncio.sleep(PERIOD)
             try:
                 await self.tend()
+                away = False
             except Unavailable as error:
-                log.warning("Retention waits for the store: %s", error)
+                if not away:
+                    log.warning("Retention waits for the store: %s", error)
+                away = True
             except Exception:
                 log.exception("Retention failed")
 
@@ -72,20 +74,53 @@ class Janitor:
         grown = [name for name, _ in self._lanes.written.most_common(_VISITS)]
         for name in grown:
             del self._lanes.written[name]
-        infos = {
-            name: await self._look(name) for name in dict.fromkeys([*grown, *await self._next_in_turn()])
-        }
-        for name in await self._over_budget():
-            infos[name] = infos.get(name) or await self._look(name)
-        for name, info in infos.items():
-            if info:
-                # The model may be deleted, busy or damaged; the next pass sees it again.
-                with suppress(Problem, Diverged):
-                    await self._tend(name, info)
-        await self._store.tidy(now() - _ABANDONED_SECONDS * SECOND)
+        self._outage = None
+        infos: dict[str, Info | None] = {}
+        for name in dict.fromkeys([*grown, *await self._next_in_turn()]):
+            with self._despite_faults():
+                infos[name] = await self._look(name)
+        with self._despite_faults():
+            for name in await self._over_budget():
+                with self._despite_faults():
+                    infos[name] = infos.get(name) or await self._look(name)
+        keepers = [Keeper(self._store, self._lanes, name, info) for name, info in infos.items() if info]
+        # Every sweep comes first: a full store takes no checkpoint until some room is freed.
+        for keeper in keepers:
+            with self._despite_faults():
+                await keeper.sweep(self._level(keeper.info.node)[0])
+        for keeper in keepers:
+            with self._despite_faults():
+                await keeper.trim(self._level(keeper.info.node)[1])
+                if self._lanes.get(keeper.name):
+                    await reports.summary(self._store, self._lanes, keeper.name, keeper.info)
+            self._hold(keeper.name, keeper.info)
+        if self._outage:
+            raise self._outage
+        await self._store.tidy(now() - ABANDONED_SECONDS * SECOND)
+
+    @contextmanager
+    def _despite_faults(self) -> Iterator[None]:
+        """One model or one node of the store must not stop the pass. The next pass sees it again."""
+        try:
+            yield
+        except Unavailable as error:
+            self._outage = error
+        except (Problem, Diverged):
+            pass
+
+    def _level(self, node: str) -> tuple[int | None, int | None]:
+        return self._levels.get(node, (None, None))
+
+    def _hold(self, name: str, info: Info) -> None:
+        self._held[name] = _Held(info.node, info.usage.pending_bytes, info.usage.history_bytes)
 
     async def _next_in_turn(self) -> list[str]:
-        names = await self._store.names("", self._after, _VISITS)
+        try:
+            names = await self._store.names("", self._after, _VISITS)
+        except Unavailable as error:
+            self._outage = error
+            known = {*self._held, *self._lanes.names()}
+            names = sorted(name for name in known if name > self._after)[:_VISITS]
         self._unseen.difference_update(names)
         if len(names) == _VISITS:
             self._after = names[-1]
@@ -104,7 +139,7 @@ class Janitor:
         if info is None:
             self._held.pop(name, None)
         else:
-            self._held[name] = _Held(info.node, info.usage.pending_bytes, info.usage.history_bytes)
+            self._hold(name, info)
         return info
 
     async def budgets(self) -> dict[str, int]:
@@ -133,80 +168,5 @@ class Janitor:
         return sorted(filter(excess.get, excess), key=excess.__getitem__)[-4 * _VISITS :]
 
     def _excess(self, held: _Held) -> int:
-        pairs = zip((held.pending, held.history), self._levels.get(held.node, (None, None)), strict=True)
+        pairs = zip((held.pending, held.history), self._level(held.node), strict=True)
         return sum(size - most for size, most in pairs if most is not None and size > most)
-
-    async def _tend(self, name: str, info: Info) -> None:
-        retention = load_spec(info.spec).retention
-        pending_level, history_level = self._levels.get(info.node, (None, None))
-        caps = [cap for cap in (retention.pending_bytes, pending_level) if cap is not None]
-        sweep = Sweep(
-            pending_before=now() - int(retention.pending_seconds * SECOND),
-            pending_bytes=min(caps, default=None),
-            marks_before=now() - MARK_SECONDS * SECOND,
-            staged_before=now() - _ABANDONED_SECONDS * SECOND,
-        )
-        usage = info.usage
-        expired = usage.oldest_pending is not None and usage.oldest_pending < sweep.pending_before
-        crowded = any(usage.pending_bytes > cap for cap in caps)
-        if (
-            expired
-            or crowded
-            or info.floor
-            or usage.blob_bytes > sum(each.blob.size for each in info.checkpoints)
-        ):
-            info = await self._sweep(name, sweep)
-        if info.usage.evicted_early > usage.evicted_early:
-            log.warning(
-                "Predictions were evicted early for room; their labels now need their features",
-                extra={
-                    "model": name,
-                    "evicted": info.usage.evicted_early - usage.evicted_early,
-                    "horizon_seconds": reports.horizons(info).pending_seconds,
-                },
-            )
-        # Bounded, since a model that is being written to may never get under its cap.
-        for _ in range(16):
-            over_cap = info.usage.log_bytes > (retention.history_bytes or float("inf"))
-            over_budget = history_level is not None and info.usage.history_bytes > history_level
-            # Trimming a log that is smaller than a checkpoint would take room, not free it.
-            if not (over_cap or (over_budget and self._worth_trimming(name, info))):
-                break
-            await self._trim(name, info)
-            info = await self._sweep(name, sweep)
-        if self._lanes.get(name):
-            await reports.summary(self._store, self._lanes, name, info)
-
-    def _worth_trimming(self, name: str, info: Info) -> bool:
-        lane = self._lanes.get(name)
-        sizes = [each.blob.size for each in info.checkpoints[-1:]] or [
-            lane.copy.nbytes if lane and lane.copy else 0
-        ]
-        return len(info.checkpoints) > 2 or info.usage.log_bytes > max(2 * sizes[0], 64 << 10)
-
-    async def _sweep(self, name: str, sweep: Sweep) -> Info:
-        while await self._store.sweep(name, sweep):
-            pass
-        info = await self._look(name)
-        if info is None:
-            raise Diverged
-        return info
-
-    async def _trim(self, name: str, info: Info) -> None:
-        """Trim to the oldest checkpoint above the floor, but never to the newest: one must be left to spare."""
-        candidates = [each for each in info.checkpoints[:-1] if each.cursor.position > info.floor]
-        if not candidates:
-            await self._checkpoint(name, info)
-        elif await checkpoints.read(self._store, name, candidates[0]):
-            await self._store.trim(name, candidates[0].blob.id)
-            version = checkpoints.version_of(candidates[0])
-            log.info("History was trimmed for room", extra={"model": name, "history_from_version": version})
-
-    async def _checkpoint(self, name: str, info: Info) -> None:
-        def snapshot(_: object) -> tuple[Cursor, int, memoryview]:
-            lane = self._lanes.get(name)
-            assert lane
-            assert lane.copy
-            return lane.copy.cursor, lane.copy.model.version, checkpoint.encode(lane.copy.model.state())
-
-        await checkpoints.save(self._store, name, *await self._lanes.run(name, Query(snapshot, rows=1000)))

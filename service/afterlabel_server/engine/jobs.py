@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterable
 from itertools import islice
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from afterlabel_server import limits
 from afterlabel_server.engine.messages import RowError
@@ -24,6 +24,8 @@ class Job(Generic[T]):
         self.rows = rows
         self.size = size
         """The bytes that it carries, which bound a group."""
+        self.crowd: set[Job[Any]] = set()
+        """The worker's batches in flight. A short list of ids can stand for many features."""
         self.arrived = time.monotonic()
         self.slots: dict[bytes, Slot | None] = dict.fromkeys(keys)
         self.entry: LogEntry | None = None
@@ -71,6 +73,8 @@ class Job(Generic[T]):
                 "too_large",
                 f"The predictions of these ids hold over {limits.BATCH_BYTES // limits.MIB} MiB; send fewer at once.",
             )
+        if self.size > limits.MIB and sum(job.size for job in list(self.crowd)) > 2 * limits.BATCH_BYTES:
+            raise Problem("overloaded", "This worker holds as many large batches as it can. Retry shortly.")
 
 
 class Query(Job[T]):

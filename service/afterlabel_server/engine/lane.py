@@ -62,6 +62,7 @@ class Lane:
         self._running: asyncio.Task[None] | None = None
         self._saving: asyncio.Task[None] | None = None
         self._contended = False
+        self._tried = 0
 
     @property
     def idle(self) -> bool:
@@ -93,8 +94,6 @@ class Lane:
                 written = await self._round(group)
             except Diverged:
                 self.copy = None
-                for ticket in group + self._waiting:
-                    ticket.job.doubt()
             except Exception as error:
                 if isinstance(error, Unavailable):
                     # Those behind would only wait for the same failure.
@@ -121,39 +120,50 @@ class Lane:
     async def _round(self, group: list[_Ticket]) -> int:
         if self.copy is None:
             self.copy = Copy(*await checkpoints.load(self._store, self.name))
+            # A checkpoint may be older than what the last copy knew.
+            for ticket in group + self._waiting:
+                ticket.job.doubt()
         copy = self.copy
         rows = sum(ticket.job.rows for ticket in group)
         await copy.compute(partial(self._plan, copy, group), rows)
         sent = [(ticket, ticket.change) for ticket in group if ticket.change]
         if not sent:
             return 0
-        for _, change in sent:
+        changes = [change for _, change in sent]
+        for change in changes:
             if isinstance(change.content, bytes) and len(change.content) > CHUNK_BYTES:
                 change.content = await blobs.upload(self._store, self.name, change.content)
 
-        reply = await self._store.exchange(self.name, copy.cursor, [change for _, change in sent], now())
-
-        self._contended = bool(reply.tail)
-        if reply.results is None and reply.checkpoint > copy.cursor.position + 8 * len(reply.tail):
-            self.copy = None  # loading that checkpoint is the shorter way
-        else:
-            await self._follow(copy, reply.tail)
-            copy.note_checkpoint(reply.checkpoint)
-        if reply.results is not None:
-            await copy.compute(partial(self._conclude, copy, sent, reply.results), rows)
+        results = await self._exchange(copy, changes)
+        if results is not None:
+            await copy.compute(partial(self._conclude, copy, sent, results), rows)
             if self._saving is None and copy.checkpoint_due():
-                data = await copy.compute(
-                    lambda: checkpoint.encode(copy.model.state()), 1 + copy.nbytes // 2000
-                )
+                data = await copy.compute(lambda: checkpoint.encode(copy.model.state()), copy.nbytes // 2000)
                 copy.note_checkpoint(copy.cursor.position)
                 self._saving = asyncio.create_task(self._save(copy.cursor, copy.model.version, data))
         written = 0
-        for index, (_, change) in enumerate(sent):
-            if reply.results and reply.results[index].applied:
+        for index, change in enumerate(changes):
+            if results and results[index].applied:
                 written += _size(change.content) + sum(map(len, change.pending.values()))
             elif isinstance(change.content, Blob):
                 await self._store.discard(self.name, change.content.id)
         return written
+
+    async def _exchange(self, copy: Copy, changes: list[Change]) -> list[Result] | None:
+        """None if the copy was too far behind for the changes to be tried."""
+        while True:
+            reply = await self._store.exchange(self.name, copy.cursor, changes, now())
+            self._contended = bool(reply.tail)
+            persist = reply.results is None and _worth_resending(changes)
+            far = reply.checkpoint > copy.cursor.position + 8 * len(reply.tail)
+            # Each checkpoint is tried once, since it may turn out to be damaged.
+            if reply.results is None and far and not persist and reply.checkpoint != self._tried:
+                self._tried, self.copy = reply.checkpoint, None
+                return None
+            await self._follow(copy, reply.tail)
+            copy.note_checkpoint(reply.checkpoint)
+            if reply.results is not None or not persist:
+                return reply.results
 
     def _plan(self, copy: Copy, group: list[_Ticket]) -> None:
         for ticket in group:
@@ -209,6 +219,12 @@ class Lane:
             log.warning("A checkpoint could not be saved: %s", error, extra={"model": self.name})
         finally:
             self._saving = None
+
+
+def _worth_resending(changes: list[Change]) -> bool:
+    """The log moves on during a long upload, so to plan and upload again would only fall behind again."""
+    depends_on_cursor = any(change.strict or change.schema for change in changes)
+    return not depends_on_cursor and any(isinstance(change.content, Blob) for change in changes)
 
 
 def _apply_all(copy: Copy, run: list[Any]) -> None:

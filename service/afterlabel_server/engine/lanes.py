@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter, OrderedDict
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from afterlabel_server.engine.jobs import Job
 from afterlabel_server.engine.lane import Lane
@@ -19,6 +19,7 @@ class Lanes:
         self._store = store
         self._budget = budget
         self._lanes: OrderedDict[str, Lane] = OrderedDict()
+        self._batches: set[Job[Any]] = set()
         self._counted: dict[str, int] = {}
 
     def __len__(self) -> int:
@@ -35,7 +36,12 @@ class Lanes:
         if lane is None:
             lane = self._lanes[name] = Lane(name, self._store, self._account)
         self._lanes.move_to_end(name)
-        return lane.submit(job)
+        future = lane.submit(job)
+        if job.rows > 1:
+            job.crowd = self._batches
+            self._batches.add(job)
+            future.add_done_callback(lambda _: self._batches.discard(job))
+        return future
 
     def drop(self, name: str) -> None:
         lane = self._lanes.get(name)

@@ -60,7 +60,7 @@ class Predict(Job[Answers]):
 
     def may_guess(self, contended: bool) -> bool:
         # With others appending, a guess would usually be scored for nothing.
-        return super().may_guess(contended) and (not contended or self._scored is not None)
+        return self._write and super().may_guess(contended) and (not contended or self._scored is not None)
 
     def plan(self, model: Model) -> Change:
         if self._details and self.rows * len(model.labels) > limits.BATCH_SCORES:

@@ -24,7 +24,11 @@ _CHECKED_FROM = 16
 
 
 class Damaged(Exception):
-    """These bytes are not a checkpoint that this release can read."""
+    """These bytes are not a checkpoint."""
+
+
+class OtherFormat(Exception):
+    """A sound checkpoint of another release."""
 
 
 def encode(state: State) -> memoryview:
@@ -59,7 +63,7 @@ def verify(data: bytes | memoryview) -> int:
     if magic != _MAGIC or checksum != xxh3_64_digest(memoryview(data)[_CHECKED_FROM:]):
         raise Damaged("its checksum is wrong")
     if version != FORMAT:
-        raise Damaged(f"it has format {version}, and this release reads {FORMAT}")
+        raise OtherFormat(f"it has format {version}, and this release reads {FORMAT}")
     return _HEADER.size + int(length)
 
 

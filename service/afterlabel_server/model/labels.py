@@ -54,6 +54,9 @@ class Classes:
         self._folded.setdefault(key(label).casefold(), []).append(index)
         return index
 
+    def exact(self, label: Label) -> int | None:
+        return self._exact.get(key(label))
+
     def find(self, label: Label) -> int | None:
         text = key(label)
         index = self._exact.get(text)

@@ -106,7 +106,7 @@ class Model:
         self.update_mistakes += current != truth
         answer = current
         if example.joined:
-            served = None if example.served is None else classes.find(example.served)
+            served = None if example.served is None else classes.exact(example.served)
             answer = NO_ANSWER if served is None else served
         self.tally.add(truth, answer)
         self.progress.add(answer != truth)

@@ -22,7 +22,7 @@ def make_store(
     scheme, is_url, _ = (location or "").partition("://")
     if location and is_url:
         from afterlabel_server.store.redis import RedisStore
-        from afterlabel_server.store.redis_link import SCHEMES
+        from afterlabel_server.store.redis_setup import SCHEMES
 
         if scheme not in SCHEMES:
             known = ", ".join(f"{name}://" for name in SCHEMES)

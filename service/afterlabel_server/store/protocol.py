@@ -147,6 +147,8 @@ class Sweep(NamedTuple):
     marks_before: int = 0
     """Applies to the marks of trimmed entries only."""
     staged_before: int = 0
+    origin: bytes = b""
+    """If given, a model of another origin is left alone: these limits were not its own."""
 
 
 class Store(Protocol):

@@ -25,9 +25,11 @@ from afterlabel_server.store.protocol import (
     Store,
     StoreError,
     Sweep,
+    Unavailable,
     Usage,
 )
 from afterlabel_server.store.redis_link import Link
+from afterlabel_server.store.redis_setup import connect, require_durability
 
 _PARTS = ("meta", "log", "slots", "order", "marked", "chunks", "staged", "checkpoints")
 _CONSTANTS = ("TAG_BYTES", "CHUNK_BYTES", "REPLY_BYTES", "ROW_OVERHEAD", "SWEEP_ROWS")
@@ -62,18 +64,21 @@ def _keys(prefix: str, name: str) -> tuple[str, ...]:
 
 
 class RedisStore(Store):
+    _link: Link
+
     def __init__(
         self, url: str, prefix: str = "afterlabel", accept_label_loss: bool = False, wait_replicas: int = 0
     ) -> None:
         if not re.fullmatch(r"[\w.:-]+", prefix):
             raise StoreError("The key prefix may hold only letters, digits and _ . : -")
-        self._link = Link(url, wait_replicas)
+        self._url, self._wait_replicas = url, wait_replicas
         self._prefix = prefix
         self._accept_label_loss = accept_label_loss
         # In a Cluster the index lies on another node than the model, so the two cannot change together.
         # A member is "name NUL origin": deleting one model never unlists a later one of the same name.
         self._index = f"{prefix}:models"
         self._tidied = b"-"
+        self._capacities: dict[str, int] = {}
 
     async def _run(
         self, script: str, name: str, *arguments: Any, grows: bool = False, replicate: bool = False
@@ -84,9 +89,9 @@ class RedisStore(Store):
         )
 
     async def open(self) -> None:
-        await self._link.open()
+        self._link = await connect(self._url, self._wait_replicas)
         if not self._accept_label_loss:
-            await self._link.require_durability()
+            await require_durability(self._link)
         key = f"{self._prefix}:format"
         found = await self._link.call("GET", key)
         if found is None:
@@ -97,20 +102,27 @@ class RedisStore(Store):
             )
 
     async def close(self) -> None:
-        await self._link.close()
+        if hasattr(self, "_link"):
+            await self._link.close()
 
     async def ping(self) -> None:
-        await self._link.on_nodes("PING")
+        await self._link.ping()
 
     async def capacities(self) -> dict[str, int]:
-        nodes = await self._link.on_nodes("INFO", "memory")
-        return {node: memory["maxmemory"] or memory["total_system_memory"] for node, memory in nodes.items()}
+        nodes = await self._link.on_primaries("INFO", "memory")
+        # A node that is away keeps its share of the budget, so that the others' shares stay as they were.
+        self._capacities = {node: size for node, size in self._capacities.items() if node in nodes} | {
+            node: memory["maxmemory"] or memory["total_system_memory"]
+            for node, memory in nodes.items()
+            if not isinstance(memory, Unavailable)
+        }
+        return self._capacities
 
     async def create(self, name: str, origin: bytes, spec: bytes) -> bytes | None:
-        if stored := await self._link.call("HGET", _keys(self._prefix, name)[0], "spec"):
+        if stored := await self._link.call("HGET", _keys(self._prefix, name)[0], "spec", replicate=True):
             return bytes(stored)
         # Listed first, so that no kill can leave a model that the index does not know.
-        await self._link.call("ZADD", self._index, 0, _member(name, origin))
+        await self._link.call("ZADD", self._index, 0, _member(name, origin), replicate=True)
         existing: bytes | None = await self._run("create", name, origin, spec, grows=True, replicate=True)
         if existing is not None:
             await self._link.call("ZREM", self._index, _member(name, origin))
@@ -245,7 +257,8 @@ class RedisStore(Store):
 
     async def set_record(self, kind: str, key: str, value: bytes | None) -> None:
         table = f"{self._prefix}:records:{kind}"
-        await self._link.call(*(("HDEL", table, key) if value is None else ("HSET", table, key, value)))
+        command = ("HDEL", table, key) if value is None else ("HSET", table, key, value)
+        await self._link.call(*command, replicate=True)
 
 
 def _member(name: str, origin: bytes) -> bytes:

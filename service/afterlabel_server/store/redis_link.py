@@ -1,36 +1,33 @@
-"""Reaching Redis as users have it: one server, Sentinel or Cluster, with or without TLS."""
+"""Talking to one Redis primary. Sentinel and Cluster build on this."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any
-from urllib.parse import unquote, urlsplit
 
-from redis.asyncio import Redis, RedisCluster, Sentinel
-from redis.asyncio.connection import parse_url
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
-from redis.exceptions import (
-    AuthenticationError,
-    NoScriptError,
-    RedisClusterException,
-    RedisError,
-    ResponseError,
-)
+from redis.exceptions import NoScriptError, ReadOnlyError, RedisClusterException, RedisError
 
-from afterlabel_server.store.protocol import StoreError, Unavailable
+from afterlabel_server.store.protocol import Unavailable
 
-SCHEMES = ("redis", "rediss", "unix", "redis+sentinel", "rediss+sentinel")
 TIMEOUT = 3.0
 CONNECTIONS = 64
-DURABLE = {
-    "appendonly": "yes",
-    "appendfsync": "always",
-    "no-appendfsync-on-rewrite": "no",
-    "maxmemory-policy": "noeviction",
-}
-_FAILURES = (RedisError, RedisClusterException, OSError)
+FAILURES = (RedisError, RedisClusterException, OSError)
+_WAIT_MILLISECONDS = 1000
+_WATCH_SECONDS = 0.25
+_IS_PRIMARY = "#!lua flags=allow-oom\nreturn 1"
+# WAIT covers only its own connection's writes. After this one, which leaves no key and needs no fsync, it covers
+# all earlier ones too. So a duplicate is not acknowledged before its first copy is replicated.
+_BARRIER = """#!lua flags=allow-oom
+redis.set_repl(redis.REPL_REPLICA)
+redis.call('SET', KEYS[1], '')
+return redis.call('DEL', KEYS[1])"""
+
+Command = tuple[Any, ...]
 
 
-def _options() -> dict[str, Any]:
+def client_options() -> dict[str, Any]:
     return {
         # The client must not resend: only the engine knows whether a write may be repeated.
         "retry": Retry(NoBackoff(), 0),
@@ -42,75 +39,50 @@ def _options() -> dict[str, Any]:
     }
 
 
+def key_of(command: Command) -> str:
+    return str(command[3 if command[0] in ("EVAL", "EVALSHA") else 1])
+
+
+def unavailable(error: BaseException) -> Unavailable:
+    if isinstance(error, TimeoutError):
+        return Unavailable(f"Redis did not answer within {TIMEOUT:g} s")
+    return Unavailable(f"Redis: {str(error)[:300] or type(error).__name__}")
+
+
 class Link:
-    def __init__(self, url: str, wait_replicas: int = 0) -> None:
-        self._url = url
+    def __init__(self, client: Any, wait_replicas: int) -> None:
+        self._client = client
         self._wait_replicas = wait_replicas
+        self._send: Callable[..., Awaitable[Any]] = client.execute_command
         self._turn = asyncio.Semaphore(CONNECTIONS)
-        self._sentinel: Any = None
-        self._client: Any = None
-
-    async def open(self) -> None:
-        try:
-            if "+sentinel" in urlsplit(self._url).scheme:
-                self._client = self._through_sentinel()
-            else:
-                self._client = Redis.from_url(self._url, **_options())
-        except ValueError as error:
-            # The library's message may quote a part of the password.
-            raise StoreError(
-                "The store's URL is malformed. Write it as redis://user:password@host:port/0, "
-                "with special characters in the password percent-encoded."
-            ) from error
-        try:
-            async with asyncio.timeout(TIMEOUT):
-                server = await self._client.info()
-        except AuthenticationError:
-            raise StoreError("Redis refused the user name or password in the store's URL.") from None
-        except _FAILURES as error:
-            raise _unavailable(error) from None
-        if int(str(server["redis_version"]).split(".")[0]) < 7:
-            raise StoreError(f"Redis {server['redis_version']} is too old; use Redis 7 or later, or Valkey.")
-        if server.get("cluster_enabled"):
-            await self._client.aclose()
-            self._client = RedisCluster.from_url(self._url, require_full_coverage=False, **_options())
-            if self._wait_replicas:
-                raise StoreError("--wait-replicas works with one primary or Sentinel, not with Cluster.")
-
-    def _through_sentinel(self) -> Any:
-        url = urlsplit(self._url)
-        credentials, _, hosts = url.netloc.rpartition("@")
-        service, _, database = url.path.strip("/").partition("/")
-        if not service:
-            raise StoreError("Name the service: redis+sentinel://host:26379,host:26379/service")
-        scheme = url.scheme.partition("+")[0]
-        options: dict[str, Any] = dict(parse_url(f"{scheme}://{credentials}@any/{database}?{url.query}"))
-        del options["host"]
-        if options.pop("connection_class", None):
-            options["ssl"] = True
-        own = {name: value for name, value in options.items() if name.startswith("ssl")}
-        own |= {name: options.pop(f"sentinel_{name}", None) for name in ("username", "password")}
-        addresses = [urlsplit(f"//{host}") for host in hosts.split(",")]
-        self._sentinel = Sentinel(
-            [(address.hostname or "", address.port or 26379) for address in addresses],
-            sentinel_kwargs={**_options(), **own, "socket_timeout": 0.5, "socket_connect_timeout": 0.5},
-        )
-        return self._sentinel.master_for(unquote(service), **options, **_options())
+        self._watching: asyncio.Task[None] | None = None
 
     async def close(self) -> None:
-        for client in [self._client, *(self._sentinel.sentinels if self._sentinel else [])]:
-            if client is not None:
-                await client.aclose()
+        if watching := self._watching:
+            self._watching = None
+            watching.cancel()
+            await asyncio.wait([watching])
+        await self._client.aclose()
 
-    async def call(self, *command: Any, **options: Any) -> Any:
+    def _watch(self, look: Callable[[], Awaitable[Any]]) -> None:
+        async def repeat() -> None:
+            while self._watching:
+                await asyncio.sleep(_WATCH_SECONDS)
+                with suppress(*FAILURES):
+                    await look()
+
+        self._watching = asyncio.create_task(repeat())
+
+    async def call(self, *command: Any, replicate: bool = False) -> Any:
+        run = self._replicated if replicate and self._wait_replicas else self._send
         try:
             async with asyncio.timeout(TIMEOUT), self._turn:
-                return await self._client.execute_command(*command, **options)
-        except _FAILURES as error:
-            raise _unavailable(error) from error
+                return await run(*command)
+        except FAILURES as error:
+            raise await self._failed(error) from error
 
     async def script(self, sha: str, source: str, *arguments: Any, replicate: bool = False) -> Any:
-        run = self._replicated if replicate and self._wait_replicas else self._client.execute_command
+        run = self._replicated if replicate and self._wait_replicas else self._send
         try:
             async with asyncio.timeout(TIMEOUT), self._turn:
                 try:
@@ -118,63 +90,65 @@ class Link:
                 except NoScriptError:
                     # A restarted or promoted server has no scripts, and EVAL loads it on just that one.
                     return await run("EVAL", source, *arguments)
-        except _FAILURES as error:
-            raise _unavailable(error) from error
+        except FAILURES as error:
+            raise await self._failed(error) from error
+
+    async def _failed(self, error: BaseException) -> Unavailable:
+        if isinstance(error, ReadOnlyError):
+            # A managed service fails over by pointing its address elsewhere, which only a new connection sees.
+            with suppress(*FAILURES):
+                await self._client.connection_pool.disconnect(inuse_connections=False)
+        return unavailable(error)
 
     async def _replicated(self, *command: Any) -> Any:
-        pipeline = self._client.pipeline(transaction=False).execute_command(*command)
-        # WAIT covers its own connection's writes. An empty message is one, and leaves no key; with it, a
-        # duplicate is not acknowledged before the first copy, sent on another connection, is replicated.
-        pipeline.execute_command("EVAL", "return redis.call('PUBLISH', 'afterlabel', '')", 0)
-        pipeline.execute_command("WAIT", self._wait_replicas, 1000)
-        reply, _, replicas = await pipeline.execute()
+        key = key_of(command)
+        # Under the same prefix, and in the same Cluster slot: the first hash tag counts.
+        scratch = f"{key}:wait" if "{" in key else f"{key}:{{{key}}}:wait"
+        reply, _, replicas = await self._on_one_connection(
+            command, ("EVAL", _BARRIER, 1, scratch), ("WAIT", self._wait_replicas, _WAIT_MILLISECONDS)
+        )
         if replicas < self._wait_replicas:
             raise Unavailable(f"only {replicas} of {self._wait_replicas} replicas confirmed the write")
         return reply
 
+    async def _on_one_connection(self, *commands: Command) -> list[Any]:
+        pipeline = self._client.pipeline(transaction=False)
+        for command in commands:
+            pipeline.execute_command(*command)
+        # The library's own error would quote the command, features and all.
+        return checked(await pipeline.execute(raise_on_error=False))
+
+    async def ping(self) -> None:
+        # A demoted primary still answers PING, but refuses a script that may write.
+        await self.call("EVAL", _IS_PRIMARY, 0)
+
     def node(self, key: str) -> str:
-        if not isinstance(self._client, RedisCluster):
-            return ""
+        return ""
+
+    async def on_primaries(self, *command: Any) -> dict[str, Any]:
+        """Each one's reply, by the name that `node` gives. One of several that fails gives its `Unavailable`."""
+        return {"": await self.call(*command)}
+
+    async def on_replicas(self, *command: Any) -> dict[str, Any]:
+        """The same for the replicas that are known to stand by for a failover."""
+        return {}
+
+
+def checked(replies: list[Any]) -> list[Any]:
+    for reply in replies:
+        if isinstance(reply, Exception):
+            raise reply
+    return replies
+
+
+async def ask_each(servers: dict[str, Any], *command: Any) -> dict[str, Any]:
+    async def ask(server: Any) -> Any:
         try:
-            node = self._client.get_node_from_key(key)
-        except _FAILURES as error:
-            raise _unavailable(error) from error
-        return node.name if node else ""
+            async with asyncio.timeout(TIMEOUT):
+                return await server.execute_command(*command)
+        except FAILURES as error:
+            failure = unavailable(error)
+            failure.__cause__ = error
+            return failure
 
-    async def on_nodes(self, *command: Any, replicas: bool = False) -> dict[str, Any]:
-        """The reply of each primary, by the name that `node` gives."""
-        if not isinstance(self._client, RedisCluster):
-            return {"": await self.call(*command)}
-        await self.call("PING", target_nodes=RedisCluster.RANDOM)  # learns the nodes on first use
-        nodes = self._client.get_nodes() if replicas else self._client.get_primaries()
-        return {node.name: await self.call(*command, target_nodes=node) for node in nodes}
-
-    async def require_durability(self) -> None:
-        accept = "To run with that risk, as managed services require, pass --accept-label-loss."
-        try:
-            nodes = await self.on_nodes("CONFIG GET", *DURABLE)
-        except Unavailable as error:
-            if isinstance(error.__cause__, ResponseError):
-                wanted = ", ".join(f"{name} {value}" for name, value in DURABLE.items())
-                raise StoreError(
-                    f"Redis refuses CONFIG GET, so there is no telling whether it keeps acknowledged "
-                    f"labels. It needs {wanted}. {accept}"
-                ) from None
-            raise
-        faults = [
-            f"  {name} {wanted}    (now {config.get(name)}{f' on {node}' if node else ''})"
-            for node, config in nodes.items()
-            for name, wanted in DURABLE.items()
-            if config.get(name) != wanted
-        ]
-        if faults:
-            lines = "\n".join(faults)
-            raise StoreError(
-                f"This Redis could lose acknowledged labels. Set in redis.conf:\n{lines}\n{accept}"
-            )
-
-
-def _unavailable(error: BaseException) -> Unavailable:
-    if isinstance(error, TimeoutError):
-        return Unavailable(f"Redis did not answer within {TIMEOUT:g} s")
-    return Unavailable(f"Redis: {str(error)[:300] or type(error).__name__}")
+    return dict(zip(servers, await asyncio.gather(*map(ask, servers.values())), strict=True))

@@ -33,7 +33,7 @@ _COUNTERS = (
     "log_bytes",
     "mark_bytes",
 )
-_LOAD = f"SELECT id, floor, checkpoint_at, {', '.join(_COUNTERS)} FROM models WHERE name = ?"
+_LOAD = f"SELECT id, origin, floor, checkpoint_at, {', '.join(_COUNTERS)} FROM models WHERE name = ?"
 _SAVE = f"UPDATE models SET {', '.join(f'{name} = ?' for name in _COUNTERS)} WHERE id = ?"
 
 
@@ -41,6 +41,7 @@ _SAVE = f"UPDATE models SET {', '.join(f'{name} = ?' for name in _COUNTERS)} WHE
 class ModelRows:
     db: Connection
     id: int
+    origin: bytes
     floor: int
     checkpoint_at: int
     head: int
@@ -158,6 +159,8 @@ class ModelRows:
             self.pending_bytes += sign * slot_bytes(key, size)
 
     def sweep(self, sweep: Sweep) -> bool:
+        if sweep.origin not in (b"", self.origin):
+            return False
         changes = self.db.total_changes
         more = [
             self._sweep_pending(sweep),

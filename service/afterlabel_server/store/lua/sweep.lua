@@ -2,8 +2,8 @@
 -- Each part stops after a bounded amount, since nothing else runs on the server meanwhile.
 local pending_before, pending_limit = tonumber(ARGV[1]), tonumber(ARGV[2])
 local marks_before, staged_before = tonumber(ARGV[3]), tonumber(ARGV[4])
-local meta = call('HMGET', META, 'floor', 'pending_bytes')
-if not meta[1] then return 0 end
+local meta = call('HMGET', META, 'floor', 'pending_bytes', 'origin')
+if not meta[1] or (ARGV[5] ~= '' and ARGV[5] ~= meta[3]) then return 0 end
 local floor, held = tonumber(meta[1]), tonumber(meta[2]) or 0
 local more = false
 

@@ -1,0 +1,48 @@
+"""Puts a real model behind each name that Schemathesis makes up, so that it gets past 404."""
+
+import os
+from itertools import cycle
+
+import schemathesis
+import urllib3
+from schemathesis.specs.openapi.checks import negative_data_rejection
+
+from tests.learners.variants import VARIANTS
+
+_http = urllib3.PoolManager(retries=False)
+_learners = cycle(VARIANTS.values())
+
+
+@schemathesis.hook
+def before_call(context, case, kwargs):
+    if "{name}" not in case.path:
+        return
+    url = case.as_transport_kwargs()["url"].removesuffix(case.path.partition("{name}")[2])
+
+    def send(method, verb="", body=None):
+        headers = {"Authorization": f"Bearer {os.environ['AFTERLABEL_API_KEY']}"}
+        _http.request(method, url + verb, json=body, headers=headers, redirect=False)
+
+    send("DELETE")
+    if case.method.upper() == "PUT":
+        return
+    send("PUT", "", {"learner": next(_learners)})
+    # The model learns two classes at the size of the request's own features, and waits for its ids.
+    body = case.body if isinstance(case.body, dict) else {}
+    features, ids = body.get("features") or [[1, 2]], body.get("ids") or [body.get("id")]
+    if "features" not in body or (case.path.endswith(("batch", "evaluate")) and isinstance(features, list)):
+        features = features[0]
+    try:
+        for label in "cat", "dog":
+            send("POST", "/feedback", {"features": features, "label": label})
+        if "feedback" in case.path and "features" not in body and isinstance(ids, list):
+            send("POST", "/predict/batch", {"features": [features] * len(ids), "ids": ids})
+    except (TypeError, UnicodeEncodeError):
+        pass  # the request is not JSON that could be sent on
+
+
+@schemathesis.check
+def invalid_data_is_refused_or_skipped(context, response, case):
+    if case.path.endswith("feedback/batch") and response.status_code == 200 and response.json()["skipped"]:
+        return None
+    return negative_data_rejection(context, response, case)
