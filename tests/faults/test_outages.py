@@ -79,6 +79,8 @@ def test_a_disk_that_fills_in_the_middle_of_a_write_keeps_what_was_acknowledged(
 def test_a_worker_that_dies_while_the_store_is_away_does_not_end_the_server(tmp_path):
     with rigged("redis", tmp_path, workers=2) as rig:
         server = rig.server
+        # uvicorn takes its whole ping time-out to notice a worker that died while it was starting.
+        eventually(lambda: server.log.count("startup complete") == 2)
         children = psutil.Process(server.process.pid).children()
         with redis_away(rig):
             next(child for child in children if "spawn_main" in " ".join(child.cmdline())).kill()

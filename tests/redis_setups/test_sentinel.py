@@ -9,6 +9,11 @@ from tests.redis_setups.setups import Sentinel, Traffic, address, watched_pair
 from tests.servers import RedisServer, Server, eventually
 
 
+def settled(model, verb):
+    """Sentinel may still be setting the old primary up as a replica, and calls get 503 meanwhile."""
+    return eventually(lambda: (reply := model.call("GET", verb)).status != 503 and reply.body)
+
+
 @pytest.mark.parametrize(("old_primary", "wait"), [("killed", 1), ("alive", 0)])
 def test_after_a_failover_every_server_agrees_with_the_new_primary(tmp_path, old_primary, wait):
     with ExitStack() as stack:
@@ -36,8 +41,8 @@ def test_after_a_failover_every_server_agrees_with_the_new_primary(tmp_path, old
 
         truth = stack.enter_context(Client.local(new.url)).model("pets")
         for model in models:
-            assert model.get("metrics")["labelled"] == truth.metrics().labelled
-            assert model.get("state") == truth.state()
+            assert settled(model, "metrics")["labelled"] == truth.metrics().labelled
+            assert settled(model, "state") == truth.state()
         # Without WAIT the servers had learned labels that the new primary never got, and had to forget them.
         assert (traffic.lost() == 0) == bool(wait)
         assert truth.metrics().labelled == len(traffic.acknowledged)

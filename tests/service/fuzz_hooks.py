@@ -45,4 +45,6 @@ def before_call(context, case, kwargs):
 def invalid_data_is_refused_or_skipped(context, response, case):
     if case.path.endswith("feedback/batch") and response.status_code == 200 and response.json()["skipped"]:
         return None
+    if response.status_code == 413:  # a refusal too, but not on Schemathesis's list of them
+        return None
     return negative_data_rejection(context, response, case)

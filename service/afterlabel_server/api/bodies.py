@@ -24,7 +24,7 @@ _BASE64 = "^[A-Za-z0-9+/]+={0,2}$"
 WireLabel = Annotated[
     Annotated[str, _stated(minLength=1, maxLength=limits.LABEL_CHARS)]
     | Annotated[int, _stated(**_INT64)]
-    | Annotated[float, _stated(type="integer", **_INT64)]
+    | Annotated[float, _stated(multipleOf=1, **_INT64)]
     | bool,
     Meta(description=f"Text of up to {limits.LABEL_CHARS} characters, an integer or a boolean."),
 ]

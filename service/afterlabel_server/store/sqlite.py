@@ -29,6 +29,7 @@ from afterlabel_server.store.sqlite_log import ModelRows
 
 T = TypeVar("T")
 _APPLICATION_ID = int.from_bytes(b"aflb")
+_REWRITE_BYTES = 32 << 20
 _MODEL = "(SELECT id FROM models WHERE name = ?)"
 _DISCARD = "UPDATE blobs SET staged_at = 0, position = NULL, token = NULL"
 
@@ -124,6 +125,10 @@ class SqliteStore(Store):
 
         while await self._call(Mode.WRITE, some):
             pass
+        # secure_delete misses the copies that rows leave behind when SQLite moves them between pages.
+        # Only rewriting the file clears those, and that holds up every other model while it lasts.
+        if self._path.stat().st_size <= _REWRITE_BYTES:
+            await self._query("VACUUM", mode=Mode.ALONE)
         # The write-ahead log still holds the pages as they were.
         await self._query("PRAGMA wal_checkpoint(TRUNCATE)", mode=Mode.ALONE)
 
