@@ -22,7 +22,7 @@ PACE = 0.005
 def _largest_batches() -> dict[str, bytes]:
     """10,000 rows, and just under 64 MiB."""
     rng = np.random.default_rng(0)
-    rows = {"base64": load.as_base64(rng.random(1250)), "JSON": load.as_json(rng.random(755).round(6))}
+    rows = {"base64": load.as_base64(rng.random(1250)), "JSON": load.as_json(rng.random(750).round(6))}
     labels = json.dumps(rng.integers(0, 10, ROWS).tolist()).encode()
     return {
         form: b'{"labels":%b,"features":[%b]}' % (labels, b",".join([row] * ROWS))

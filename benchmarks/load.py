@@ -92,7 +92,7 @@ def measure(
 def _rounds(host: str, path: str, features: Sequence[bytes], labels: Sequence[int]) -> Iterator[Round]:
     def post(route: str) -> bytes:
         head = f"POST {path}/{route} HTTP/1.1\r\nHost: {host}\r\nContent-Type: application/json\r\n"
-        return head.encode() + b"Content-Length: %d\r\n\r\n%b"
+        return head.encode().replace(b"%", b"%%") + b"Content-Length: %d\r\n\r\n%b"
 
     predict, feedback = post("predict"), post("feedback")
     for number, (row, label) in enumerate(itertools.cycle(zip(features, labels, strict=True))):

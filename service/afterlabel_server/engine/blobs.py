@@ -1,20 +1,35 @@
 """Large values cross to and from the store in chunks, so that no single call stalls it."""
 
+import asyncio
 import os
+import time
+from collections.abc import Callable
 
 import numpy as np
 
 from afterlabel_server.engine.slots import now
 from afterlabel_server.store.protocol import CHUNK_BYTES, Blob, Store
 
+_LONGEST_PAUSE = 0.01
 
-async def upload(store: Store, name: str, data: bytes | memoryview, note: str = "") -> Blob:
+
+async def upload(
+    store: Store,
+    name: str,
+    data: bytes | memoryview,
+    note: str = "",
+    others_active: Callable[[], bool] = bool,
+) -> Blob:
     """`note` is kept at the end of the blob's id, where it can be read without the blob."""
     blob = Blob(f"{os.urandom(8).hex()}{note}".encode(), len(data))
     for index in range(blob.chunks):
+        start = time.monotonic()
         await store.stage(
             name, blob.id, index, bytes(memoryview(data)[index * CHUNK_BYTES :][:CHUNK_BYTES]), now()
         )
+        if others_active():
+            # Their small writes queue behind each chunk's fsync, so they get most of the store's time.
+            await asyncio.sleep(min(3 * (time.monotonic() - start), _LONGEST_PAUSE))
     return blob
 
 

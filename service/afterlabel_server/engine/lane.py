@@ -52,12 +52,19 @@ class _Ticket:
 
 
 class Lane:
-    def __init__(self, name: str, store: Store, on_round: Callable[["Lane", int], None]) -> None:
+    def __init__(
+        self,
+        name: str,
+        store: Store,
+        on_round: Callable[["Lane", int], None],
+        others_active: Callable[[], bool],
+    ) -> None:
         """`on_round` is told the bytes that each round wrote."""
         self.name = name
         self.copy: Copy | None = None
         self._store = store
         self._on_round = on_round
+        self._others_active = others_active
         self._waiting: list[_Ticket] = []
         self._running: asyncio.Task[None] | None = None
         self._saving: asyncio.Task[None] | None = None
@@ -132,7 +139,9 @@ class Lane:
         changes = [change for _, change in sent]
         for change in changes:
             if isinstance(change.content, bytes) and len(change.content) > CHUNK_BYTES:
-                change.content = await blobs.upload(self._store, self.name, change.content)
+                change.content = await blobs.upload(
+                    self._store, self.name, change.content, others_active=self._others_active
+                )
 
         results = await self._exchange(copy, changes)
         if results is not None:

@@ -1,7 +1,9 @@
 """A worker's lanes, whose copies stay within a memory budget."""
 
 import asyncio
+import time
 from collections import Counter, OrderedDict
+from functools import partial
 from typing import Any, TypeVar
 
 from afterlabel_server.engine.jobs import Job
@@ -21,6 +23,7 @@ class Lanes:
         self._lanes: OrderedDict[str, Lane] = OrderedDict()
         self._batches: set[Job[Any]] = set()
         self._counted: dict[str, int] = {}
+        self._latest = "", 0.0
 
     def __len__(self) -> int:
         return len(self._lanes)
@@ -34,14 +37,22 @@ class Lanes:
     def run(self, name: str, job: Job[T]) -> asyncio.Future[T]:
         lane = self._lanes.get(name)
         if lane is None:
-            lane = self._lanes[name] = Lane(name, self._store, self._account)
+            lane = self._lanes[name] = Lane(
+                name, self._store, self._account, partial(self._others_active, name)
+            )
         self._lanes.move_to_end(name)
         future = lane.submit(job)
-        if job.rows > 1:
+        if job.rows == 1:
+            self._latest = name, job.arrived
+        else:
             job.crowd = self._batches
             self._batches.add(job)
             future.add_done_callback(lambda _: self._batches.discard(job))
         return future
+
+    def _others_active(self, name: str) -> bool:
+        other, at = self._latest
+        return other != name and time.monotonic() - at < 0.1
 
     def drop(self, name: str) -> None:
         lane = self._lanes.get(name)
