@@ -9,7 +9,8 @@ from afterlabel import AsyncClient, AsyncModel, Client, Model
 
 ERRORS = "AccessDenied Conflict ConnectionFailed InvalidRequest NotFound ServerError TimedOut Unavailable"
 RESULTS = "BatchFeedback Evaluation Feedback Metrics ModelInfo ModelSummary Prediction Predictions RowError"
-VERBS = "delete evaluate feedback feedback_many info learn learn_many metrics predict predict_many state"
+VERBS = """clear_threshold delete evaluate feedback feedback_many info learn learn_many metrics
+predict predict_many set_threshold state"""
 
 
 def methods(cls):
@@ -45,10 +46,16 @@ def test_a_blocking_client_loads_nothing_heavy():
     code = "import sys, afterlabel; afterlabel.Client(); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "urllib3" in loaded
-    assert not {"afterlabel_server", "aiohttp", "asyncio", "pydantic", "rich", "scipy"} & set(loaded)
+    assert not {"afterlabel_server", "aiohttp", "asyncio", "pydantic", "rich", "river", "scipy"} & set(loaded)
 
 
 def test_local_without_the_server_says_what_to_install(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "afterlabel_server.api.local", None)
     with pytest.raises(afterlabel.AfterlabelError, match="install the distribution `afterlabel`"):
         Client.local(tmp_path / "store.db")
+
+
+def test_the_river_adapter_without_river_says_what_to_install():
+    code = "import sys; sys.modules['river'] = None; import afterlabel.river"
+    run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert "needs River: pip install river" in run.stderr.splitlines()[-1]
