@@ -11,11 +11,23 @@ from hypothesis import strategies as st
 from afterlabel_server import limits
 from afterlabel_server.learners import Setting, make_learner
 from tests.learners.streams import SPEC, build, digits, feed, frozen, nbytes, noise, saved, sparse, wrong
-from tests.learners.variants import VARIANTS
+from tests.learners.variants import INNER, VARIANTS
 
-pytestmark = pytest.mark.parametrize("spec", VARIANTS.values(), ids=VARIANTS)
+pytestmark = pytest.mark.parametrize("spec", (VARIANTS | INNER).values(), ids=VARIANTS | INNER)
 both_rules = pytest.mark.parametrize(("classes", "binary"), [(2, True), (3, False)], ids=["two", "many"])
 WIDE = 20_000
+TREES = ("tree", "forest", "boosted_trees")
+BUDGETED = ("kernel_perceptron", "passive_aggressive", "svm", "knn", "adaboost")
+
+
+def exempt(spec, names, reason):
+    if spec["type"] in names or spec.get("distance") in names:
+        pytest.skip(reason)
+
+
+def exempt_if_wide(spec, spacing):
+    if spacing > 1:
+        exempt(spec, ["emd"], "refuses so many bins")
 
 
 def test_the_spec_survives_being_stored(spec):
@@ -40,6 +52,7 @@ def test_predicting_changes_nothing_and_agrees_with_learn(spec, classes, binary)
 
 @pytest.mark.parametrize("spacing", [1, 200])
 def test_resuming_equals_never_stopping_while_it_grows(spec, spacing):
+    exempt_if_wide(spec, spacing)
     rows, labels = noise(200, 100, 12)
     steady, stopped = build(spec, 1, 1), build(spec, 1, 1)
     for t, (row, label) in enumerate(zip(rows, labels, strict=True)):
@@ -74,6 +87,7 @@ def test_extreme_values_leave_scores_finite(spec, steps, binary, copies):
 
 @pytest.mark.parametrize("scale", ["1", "255", "1e-6", "histogram", "centred"])
 def test_learns_digits_at_any_scale(spec, scale):
+    exempt(spec, ["emd"], "the pixels of an image are not bins on a line")
     rows, labels = digits()
     if scale == "histogram":
         rows = rows / rows.sum(axis=1, keepdims=True)
@@ -83,6 +97,7 @@ def test_learns_digits_at_any_scale(spec, scale):
 
 
 def test_learns_classes_that_appear_after_a_long_time(spec):
+    exempt(spec, ["emd"], "the pixels of an image are not bins on a line")
     rows, labels = digits()
     learner = build(spec, 64, 1)
     assert learner.learn(rows[0], 0, 1.0).shape == (1,)
@@ -107,6 +122,9 @@ def test_light_examples_do_not_undo_a_heavy_one_but_heavy_ones_do(spec, classes,
 @both_rules
 @pytest.mark.parametrize("spacing", [1, WIDE // 10])
 def test_sparse_agrees_with_dense(spec, classes, binary, spacing):
+    exempt_if_wide(spec, spacing)
+    if spacing > 1:
+        exempt(spec, ["forest"], "draws its features among all the columns, empty ones too")
     rows, labels = noise(200, 10, classes)
     # Eighths multiply and add exactly, so that rounding cannot break a tie two ways.
     rows = frozen(np.round(rows * 8) / 8 + 1) if spacing > 1 else rows
@@ -130,19 +148,24 @@ def test_widening_keeps_what_was_learned(spec, dim):
 
 @pytest.mark.parametrize("spacing", [1, WIDE // 10])
 def test_memory_levels_off_within_its_bound(spec, spacing):
+    exempt_if_wide(spec, spacing)
     rows, labels = noise(400, 10, 5)
     rows = [sparse(x + 9, spacing) for x in rows]
-    learner = build(spec | {"budget": 30} if spec["type"] == "kernel_perceptron" else spec, 10 * spacing, 5)
+    learner = build(spec | {"budget": 30} if spec["type"] in BUDGETED else spec, 10 * spacing, 5)
     sizes = [nbytes(learner.state())]
     for half in (slice(200), slice(200, None)):
         feed(learner, rows[half], labels[half])
         sizes.append(nbytes(learner.state()))
-    assert sizes[0] <= sizes[1] <= sizes[2] <= learner.max_bytes(10 * spacing, 5)
+    assert max(sizes) <= learner.max_bytes(10 * spacing, 5)
+    if spec["type"] in (*TREES, "adaboost"):
+        return  # they grow and drop leaves or stumps below a cap, which their own tests reach
+    assert sizes[0] <= sizes[1] <= sizes[2]
     if spec != {"type": "weighted_majority"}:  # its kernel expert is still filling a budget of 1,000
         assert sizes[1] == sizes[2]
 
 
 def test_a_young_model_is_small(spec):
+    exempt(spec, TREES, "a single leaf of River's holds a Gaussian for each feature and class")
     learner = build(spec, 512, 2)
     feed(learner, *noise(5, 512, 2))
     assert nbytes(learner.state()) < 50_000

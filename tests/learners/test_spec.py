@@ -12,7 +12,7 @@ MAJORITY = {"type": "weighted_majority"}
     [
         ("winow", "did you mean 'winnow'"),
         ({"type": "Perceptron"}, "did you mean 'perceptron'"),
-        ({"type": ["x"]}, "choose from perceptron"),
+        ({"type": ["x"]}, "choose from .*perceptron"),
         ({"eta": 1}, "needs a 'type'"),
         ({"type": "perceptron", "averaged": True}, "did you mean 'average'"),
         ({"type": "perceptron", "eta": 0}, "greater than 0"),

@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-from afterlabel_server.learners.base import Learner, NotFinite, Params, Setting, State
-from afterlabel_server.learners.perceptron import PerceptronParams
+from afterlabel_server.learners.auto import AutoParams
+from afterlabel_server.learners.base import Learner, NotFinite, Params, Setting, State, Unreadable
 from afterlabel_server.learners.spec import one_of
 from afterlabel_server.learners.strict import Strict
 from afterlabel_server.learners.table import SINGLE
@@ -19,6 +19,7 @@ __all__ = [
     "Setting",
     "State",
     "Strict",
+    "Unreadable",
     "make_learner",
 ]
 
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 else:
     LearnerSpec = one_of(LEARNERS)
 
-DEFAULT = PerceptronParams(average=True)
+DEFAULT = AutoParams()
 
 
 def make_learner(params: Params, setting: Setting) -> Learner[Any]:

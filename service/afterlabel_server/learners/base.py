@@ -23,6 +23,11 @@ class Params(Strict):
         """Whether the features refer to classes, so that the model has to declare them."""
         return False
 
+    @property
+    def opaque(self) -> bool:
+        """Whether the state holds a library's own objects, which must never be taken from a caller."""
+        return False
+
 
 P = TypeVar("P", bound=Params)
 
@@ -40,14 +45,35 @@ class NotFinite(Exception):
     """Raised by `learn`, before it changes anything, when the update would not be finite."""
 
 
-class Learner(ABC, Generic[P]):
-    """Classes are the numbers 0 … classes-1. State depends only on the calls of `resize` and `learn`."""
+class Unreadable(Exception):
+    """Raised by `restore` for opaque state of another release, or with something in it that is not allowed."""
 
-    Params: ClassVar[type[Params]]
+
+class Stateful:
+    """A learner, or a part of one, that is saved by naming its attributes."""
+
     learned: ClassVar[tuple[str, ...]] = ()
     """The attributes that hold learned state, which is all that `state` and `restore` need to know."""
     parts: ClassVar[tuple[str, ...]] = ()
     """The attributes that have a `state` and a `restore` of their own."""
+
+    def state(self) -> State:
+        """The learned state. Arrays are shared, not copied."""
+        own = {name: getattr(self, name) for name in self.learned}
+        return own | {name: getattr(self, name).state() for name in self.parts}
+
+    def restore(self, state: State) -> None:
+        """Take over the state of one that was made the same way. The arrays are writable."""
+        for name in self.learned:
+            setattr(self, name, state[name])
+        for name in self.parts:
+            getattr(self, name).restore(state[name])
+
+
+class Learner(Stateful, ABC, Generic[P]):
+    """Classes are the numbers 0 … classes-1. State depends only on the calls of `resize` and `learn`."""
+
+    Params: ClassVar[type[Params]]
 
     def __init__(self, params: P, setting: Setting) -> None:
         self.params = params
@@ -86,16 +112,11 @@ class Learner(ABC, Generic[P]):
         return int(scores.argmax())
 
     def state(self) -> State:
-        """The learned state. Arrays are shared with the learner, not copied."""
-        own = {name: getattr(self, name) for name in ("dim", "classes", *self.learned)}
-        return own | {name: getattr(self, name).state() for name in self.parts}
+        return {"dim": self.dim, "classes": self.classes} | super().state()
 
     def restore(self, state: State) -> None:
-        """Take over the state of a learner with the same params and setting. The arrays are writable."""
-        for name in ("dim", "classes", *self.learned):
-            setattr(self, name, state[name])
-        for name in self.parts:
-            getattr(self, name).restore(state[name])
+        self.dim, self.classes = state["dim"], state["classes"]
+        super().restore(state)
 
 
 def grown(array: Array, *shape: int, fill: float = 0.0) -> Array:
@@ -112,3 +133,9 @@ def roomy(size: int) -> int:
     """`size` rounded up by at most a quarter, so that growing by one seldom has to copy."""
     step = 1 << max(size.bit_length() - 3, 0)
     return -(-size // step) * step
+
+
+def log_shares(votes: Array) -> Array:
+    """Votes as scores that suit a softmax. A class with no vote is unlikely, not impossible."""
+    scores: Array = np.log(votes / (votes.sum() or 1.0) + 0.02)
+    return scores

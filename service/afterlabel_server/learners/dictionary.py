@@ -27,7 +27,7 @@ class Matrix:
             room = self.room.astype(np.float64 if dim <= PRECISE else np.float32, copy=False)
             self.room = grown(room, len(room), roomy(dim) if self.count else dim)
 
-    def fits(self, x: Vector) -> bool:
+    def fits(self, x: Vector, instead_of: int | None = None) -> bool:
         return True
 
     def put(self, slot: int, x: Vector) -> None:
@@ -46,6 +46,10 @@ class Matrix:
     def block(self, slots: Array) -> Array:
         return self.room[slots, : self.dim]
 
+    def by_feature(self) -> tuple[Array, Array]:
+        """The features' numbers, and a row of values for each."""
+        return np.arange(self.dim), self.room[: self.count, : self.dim].T
+
     def state(self) -> State:
         return {"count": self.count, "dim": self.dim, "room": self.room}
 
@@ -63,8 +67,9 @@ class NonZeros:
         self.slots: Array = np.zeros(0, np.int32)
         self.values: Array = np.zeros(0, np.float32)
 
-    def fits(self, x: Vector) -> bool:
-        return len(self.values) + len(_sparse(x).values) <= WIDE_VALUES
+    def fits(self, x: Vector, instead_of: int | None = None) -> bool:
+        freed = 0 if instead_of is None else int(np.count_nonzero(self.slots == instead_of))
+        return len(self.values) - freed + len(_sparse(x).values) <= WIDE_VALUES
 
     def put(self, slot: int, x: Vector) -> None:
         x = _sparse(x)
@@ -95,6 +100,15 @@ class NonZeros:
         block = np.zeros((len(slots), len(used)), np.float32)
         block[slots.searchsorted(self.slots[own]), columns] = self.values[own]
         return block
+
+    def by_feature(self) -> tuple[Array, Array]:
+        """The commonest features that fit in a matrix: their numbers, and a row of values for each."""
+        used, counts = np.unique(self.columns, return_counts=True)
+        used = np.sort(used[np.argsort(-counts, kind="stable")[: 2 * WIDE_VALUES // max(self.count, 1)]])
+        own = np.isin(self.columns, used)
+        rows = np.zeros((len(used), self.count), np.float32)
+        rows[used.searchsorted(self.columns[own]), self.slots[own]] = self.values[own]
+        return used, rows
 
     def state(self) -> State:
         return {"count": self.count, "columns": self.columns, "slots": self.slots, "values": self.values}

@@ -53,6 +53,10 @@ class Expansion:
         sums: Array = self.alphas.matrix @ probe.k
         return sums
 
+    def square(self, probe: Probe) -> float:
+        """K(x, x)."""
+        return 1.0 if self.kernel.radial else float(self._lengths(np.array([probe.norm]))[0]) ** 2
+
     def add(self, probe: Probe, steps: dict[int, float]) -> None:
         """Add step·K(x, ·) to each of these functions: exactly while there is room, then by projection."""
         count = len(self.norms)

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from afterlabel_server.features.vectors import Array, Sparse, Vector, values
 from afterlabel_server.learners.base import Params, State
-from afterlabel_server.learners.similarities import harmonic, overlap, product
+from afterlabel_server.learners.similarities import harmonic, norm, overlap, product
 
 SAMPLE = 64
 """How many of the first support vectors settle γ."""
@@ -20,10 +20,13 @@ WILD = 16.0
 """With a γ from the data, the polynomial kernel shortens an example until γ·‖x‖² is at most this."""
 
 
+KernelName = Literal["rbf", "linear", "polynomial", "intersection", "chi2", "hellinger"]
+
+
 class KernelParams(Params):
     """What every kernel learner can be told."""
 
-    kernel: Literal["rbf", "linear", "polynomial", "intersection", "chi2", "hellinger"] = Field(
+    kernel: KernelName = Field(
         default="rbf", description="The similarity of two examples. The last three suit histograms."
     )
     gamma: float | None = Field(
@@ -60,8 +63,7 @@ class Kernel:
         return stored * np.abs(stored) if self.params.kernel == "hellinger" else stored
 
     def norm(self, x: Vector) -> float:
-        stored = values(x).astype(np.float64)
-        return float(stored @ stored if self.similarity is product else np.abs(stored).sum())
+        return norm(self.similarity, values(x))
 
     def __call__(self, similarities: Array, norms: Array, norm: Array | float) -> Array:
         k = similarities.astype(np.float64)

@@ -11,12 +11,9 @@ import numpy as np
 from pydantic import Field
 
 from afterlabel_server.features.vectors import Array, Vector
+from afterlabel_server.learners.averaging import AveragingLearner
 from afterlabel_server.learners.base import Params, Setting, grown
-from afterlabel_server.learners.margins import MarginLearner
 from afterlabel_server.learners.weights import Weights, entries, listing
-
-SHORT_AVERAGE = 500
-"""An average over no more examples than this soon takes in a new class."""
 
 
 class PerceptronParams(Params):
@@ -28,42 +25,30 @@ class PerceptronParams(Params):
     average: bool = Field(default=False, description="Answer with the mean of all the weights so far.")
 
 
-class Perceptron(MarginLearner[PerceptronParams]):
-    """With averaging, each row is followed by the sum of its updates times the examples seen before them.
-
-    The mean is then row - that sum / seen, so only mistakes write, and one product scores both.
-    """
-
+class Perceptron(AveragingLearner[PerceptronParams]):
     Params = PerceptronParams
     learned = ("bias", "bias_step", "seen")
     parts = ("weights",)
 
     def __init__(self, params: PerceptronParams, setting: Setting) -> None:
-        super().__init__(params, setting)
-        self.stride = 2 if params.average else 1
+        super().__init__(params, setting, params.average)
         self.weights = Weights()
         self.bias: Array = np.zeros(0)
         self.bias_step = 0.0
-        self.seen = 0
 
     def resize(self, dim: int, classes: int) -> None:
-        # In a long average a new class would go unheard for as long again, so the average starts over.
-        if self.params.average and classes > self.classes and self.seen > SHORT_AVERAGE:
-            for rows_so_far in (self.weights.matrix, self.bias):
-                rows_so_far[::2] = self._served(rows_so_far)
-                rows_so_far[1::2] = 0
-            self.seen = 0
+        self.welcome(classes, self.weights.matrix, self.bias)
         super().resize(dim, classes)
-        rows = self.stride * self.functions(classes)
+        rows = self.rows(classes)
         self.weights.resize(rows, dim)
         self.bias = grown(self.bias, rows)
 
     def scores(self, x: Vector) -> Array:
-        return self.per_class(self._served(self.weights.dot(x) + self.bias))
+        return self.per_class(self.served(self.weights.dot(x) + self.bias))
 
     def learn(self, x: Vector, y: int, weight: float) -> Array:
         outputs = self.weights.dot(x) + self.bias
-        scores = current = self.per_class(self._served(outputs))
+        scores = current = self.per_class(self.served(outputs))
         if self.params.average:
             current = self.per_class(outputs[::2])
         if moves := self.corrections(current, y):
@@ -83,18 +68,12 @@ class Perceptron(MarginLearner[PerceptronParams]):
         self.weights.matrix[row, columns] += step * values
         self.bias[row] += step * self.bias_step
 
-    def _served(self, rows: Array) -> Array:
-        if not self.params.average:
-            return rows
-        mean: Array = rows[::2] - rows[1::2] / float(self.seen or 1)
-        return mean
-
     def max_bytes(self, dim: int, classes: int) -> int:
-        rows = self.stride * self.functions(classes)
+        rows = self.rows(classes)
         return Weights.max_bytes(rows, dim) + 8 * rows
 
     def describe(self, limit: int) -> dict[str, Any]:
         return {
-            "weights": listing(self.per_class(self._served(self.weights.matrix).T).T, limit),
-            "bias": self.per_class(self._served(self.bias)).tolist(),
+            "weights": listing(self.per_class(self.served(self.weights.matrix).T).T, limit),
+            "bias": self.per_class(self.served(self.bias)).tolist(),
         }

@@ -34,6 +34,12 @@ def harmonic(z: Array, x: Array) -> Array:
     return terms
 
 
+def norm(similarity: Similarity, x: Array) -> float:
+    """The sum for x with itself."""
+    x = x.astype(np.float64)
+    return float(x @ x if similarity is product else np.abs(x).sum())
+
+
 def against(similarity: Similarity, rows: Array, x: Array) -> Array:
     """The sum for each row with x."""
     if similarity is product:

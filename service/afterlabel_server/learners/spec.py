@@ -12,21 +12,25 @@ from afterlabel_server.problems import suggest
 
 
 def one_of(table: Mapping[str, type[Learner[Any]]]) -> Any:
-    """The union of the learners' params, told apart by `type`. A bare name stands for the defaults."""
+    return union_of({name: learner.Params for name, learner in table.items()}, "learner")
+
+
+def union_of(table: Mapping[str, Any], kind: str) -> Any:
+    """The union of these params, told apart by `type`. A bare name stands for the defaults."""
 
     def expand(given: Any) -> Any:
         if isinstance(given, str):
             given = {"type": given}
         if isinstance(given, dict):
             if "type" not in given:
-                raise ValueError(f"a learner needs a 'type'; choose from {', '.join(table)}")
+                raise ValueError(f"a {kind} needs a 'type'; choose from {', '.join(table)}")
             name = given["type"]
             if not isinstance(name, str) or name not in table:
                 shown = str(name)[:100]
-                raise ValueError(f"no learner type {shown!r} can be used here; {suggest(shown, table)}")
+                raise ValueError(f"no {kind} type {shown!r} can be used here; {suggest(shown, table)}")
         return given
 
-    union: Any = reduce(or_, (learner.Params for learner in table.values()))
+    union: Any = reduce(or_, table.values())
     objects: Any = Annotated[union, Field(discriminator="type")]
     names: Any = Literal[tuple(table)]
     return Annotated[objects, BeforeValidator(expand, json_schema_input_type=names | objects)]

@@ -51,6 +51,10 @@ class WeightedMajorityParams(Params):
     def needs_classes(self) -> bool:
         return self.experts == "features"
 
+    @property
+    def opaque(self) -> bool:
+        return not isinstance(self.experts, str) and any(expert.opaque for expert in self.experts)
+
 
 class WeightedMajority(Learner[WeightedMajorityParams]):
     """Keeps each expert's mistakes, which are its log-weight to base β. A mistake counts its weight."""
