@@ -9,14 +9,17 @@ from tempfile import TemporaryDirectory
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks import accuracy, bounded, failover, faults, isolation, sizing, throughput
+from benchmarks import accuracy, bounded, failover, faults, isolation, learning, sizing, throughput
 from benchmarks.data import Data, MissingData
+from benchmarks.learning import speed
 from benchmarks.report import Figure, show
 
 # A benchmark takes the data and `quick`, and yields its figures.
 BENCHMARKS: dict[str, Callable[[Data, bool], Iterator[Figure]]] = {
     "throughput": throughput.run,
     "accuracy": accuracy.run,
+    "learning": learning.run,
+    "learners": speed.every_learner,
     "steady": bounded.steady,
     "many-models": bounded.many_models,
     "pending": bounded.pending,
@@ -38,6 +41,7 @@ def arguments() -> argparse.Namespace:
         metavar="FOLDER",
         help="holds the four *-ubyte.gz files (default: %(default)s)",
     )
+    parser.add_argument("--plots", type=Path, metavar="FOLDER", help="where `learning` draws its curves")
     parser.add_argument("--quick", action="store_true", help="use tiny sizes and judge no target")
     parsed = parser.parse_args()
     if unknown := set(parsed.names) - set(BENCHMARKS):
@@ -52,7 +56,7 @@ def main() -> int:
     print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}")
     missed = False
     with TemporaryDirectory() as scratch:
-        data = Data(options.data, options.fashion_mnist, Path(scratch))
+        data = Data(options.data, options.fashion_mnist, Path(scratch), options.plots)
         for name in options.names or BENCHMARKS:
             try:
                 figures = list(BENCHMARKS[name](data, options.quick))
