@@ -1,7 +1,7 @@
 """Online boosting (Oza and Russell 2001) of Hoeffding trees, from River.
 
-Each tree sees an example more often if the trees before it got that example wrong. It is often the most
-accurate of the trees on clean labels, and the slowest.
+Each tree sees an example more often if the trees before it got that example wrong. It suits clean labels, and
+is the slowest and largest of the trees.
 """
 
 from typing import Any, Literal
@@ -15,6 +15,7 @@ class BoostedTreesParams(TreeParams):
     """A chain of decision trees, each attending to the mistakes of those before it."""
 
     type: Literal["boosted_trees"] = "boosted_trees"
+    max_leaves: int = Field(default=32, ge=2, le=100_000, description="A tree stops growing at this size.")
     trees: int = Field(default=10, ge=2, le=100, description="How many trees vote.")
 
 
