@@ -72,7 +72,7 @@ def test_an_update_that_fails_is_counted_and_blocks_nothing(monkeypatch):
     examples = stream(40)
     learn(model, examples[:10])
     with monkeypatch.context() as patch:
-        patch.setattr(model.learner, "learn", lambda *_: 1 / 0)
+        patch.setattr(model.pipeline.learner, "learn", lambda *_: 1 / 0)
         learn(model, examples[10:11])
     learn(model, [example([1.0], 0), *examples[11:]])
     assert (model.version, model.skipped_updates) == (41, 2)

@@ -50,6 +50,8 @@ class Model(BaseModel[Transport]):
     info = _method(models.info)
     metrics = _method(models.metrics)
     state = _method(models.state)
+    set_threshold = _method(models.set_threshold)
+    clear_threshold = _method(models.clear_threshold)
     delete = _method(models.delete)
 
 

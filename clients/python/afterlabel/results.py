@@ -89,6 +89,7 @@ class Evaluation(Struct):
     labelled: int
     mistakes: int
     accuracy: float | None
+    accuracy_interval: tuple[float, float] | None
     balanced_accuracy: float | None
     baseline_accuracy: float | None
     per_class: list[ClassMetrics]
@@ -115,6 +116,22 @@ class Horizons(Struct):
     history_bytes: int
 
 
+class CalibrationBin(Struct):
+    count: int
+    confidence: float
+    accuracy: float
+
+
+class Calibration(Struct):
+    error: float | None
+    bins: list[CalibrationBin]
+
+
+class Threshold(Struct):
+    label: Label
+    probability: float
+
+
 class Metrics(Evaluation):
     """The record of the answers that the model gave before it saw their labels."""
 
@@ -122,6 +139,7 @@ class Metrics(Evaluation):
     skipped_updates: int
     recent: Recent
     curve: list[CurvePoint]
+    calibration: Calibration
     pending: int
     horizons: Horizons
 
@@ -137,6 +155,9 @@ class ModelInfo(ModelSummary):
     learner: dict[str, Any]
     classes: list[Label]
     dim: int | None
+    transform: list[dict[str, Any]]
+    class_weight: str | dict[str, float] | None
+    threshold: Threshold | None
     new_classes: str
     seed: int
     retention: dict[str, Any]

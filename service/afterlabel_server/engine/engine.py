@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from afterlabel_server.engine import checkpoints, feedback, predict, reports, slots
+from afterlabel_server.engine import checkpoints, edits, feedback, predict, reports, slots
 from afterlabel_server.engine.feedback import Feedback, Lesson, Taught
 from afterlabel_server.engine.janitor import Janitor
 from afterlabel_server.engine.jobs import FEW_ROWS, Query
@@ -14,11 +14,10 @@ from afterlabel_server.engine.lanes import Lanes
 from afterlabel_server.engine.messages import Learned, LearnedBatch, Listing, Metrics, Prediction, Predictions
 from afterlabel_server.engine.predict import Predict, Question
 from afterlabel_server.features.packed import Packed
-from afterlabel_server.learners import make_learner
 from afterlabel_server.model.entries import Id
 from afterlabel_server.model.labels import Label
 from afterlabel_server.model.metrics import Evaluation
-from afterlabel_server.model.schema import require_room
+from afterlabel_server.model.pipeline import Pipeline
 from afterlabel_server.model.spec import Spec, load_spec
 from afterlabel_server.problems import Problem
 from afterlabel_server.store.protocol import CHUNK_BYTES, Info, Store, new_origin
@@ -54,7 +53,7 @@ class Engine:
 
     async def create(self, name: str, spec: Spec) -> bool:
         """True if the model is new."""
-        require_room(make_learner(spec.learner, spec.setting), spec.dim or 1, max(len(spec.declared), 2))
+        Pipeline(spec, spec.setting).require_room(spec.dim or 1, spec.dim or 1, max(len(spec.declared), 2))
         stored = await self.store.create(name, new_origin(slots.now()), spec.dump())
         if stored is not None and load_spec(stored).dump() != spec.dump():
             ours, theirs = spec.model_dump(), load_spec(stored).model_dump()
@@ -74,6 +73,9 @@ class Engine:
 
     async def describe(self, name: str) -> dict[str, Any]:
         return await self.lanes.run(name, Query(lambda model: reports.description(name, model)))
+
+    async def set_threshold(self, name: str, wanted: tuple[Label, float] | None) -> None:
+        await self.lanes.run(name, edits.set_threshold(wanted))
 
     async def models(self, prefix: str = "", cursor: str = "", limit: int = 100) -> Listing:
         return await reports.listing(self.store, self.lanes, prefix, cursor, limit)

@@ -129,8 +129,8 @@ class Feedback(Job[Taught]):
                 f"No prediction with id {id!r} is kept: it was never made, was not remembered, or has "
                 f"expired. Send its `features` with the label.",
             )
-        index, growth = self._schema.admit(features, lesson.label, model.learner)
-        model.learner.check(features.vector(), len(self._schema.classes))
+        index, growth = self._schema.admit(features, lesson.label, model.pipeline)
+        model.pipeline.check(features.vector(), len(self._schema.classes))
         if growth:
             if self._schema is model.schema:
                 self._schema = model.schema.draft()

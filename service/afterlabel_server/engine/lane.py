@@ -19,7 +19,7 @@ from afterlabel_server.engine.copy import Copy
 from afterlabel_server.engine.jobs import FEW_ROWS, Job
 from afterlabel_server.engine.slots import now
 from afterlabel_server.model import checkpoint
-from afterlabel_server.model.entries import decode_entry, encode_entry
+from afterlabel_server.model.entries import decode_entry, encode_entry, rows_in
 from afterlabel_server.problems import Problem
 from afterlabel_server.store.protocol import (
     CHUNK_BYTES,
@@ -204,7 +204,7 @@ class Lane:
                 run = [(cursor, decode_entry(content), len(content))]
                 while waiting and isinstance(content := waiting[0].content, bytes):
                     run.append((waiting.popleft().cursor, decode_entry(content), len(content)))
-            rows = sum(len(entry.examples) for _, entry, _ in run)
+            rows = sum(rows_in(entry) for _, entry, _ in run)
             await copy.compute(partial(_apply_all, copy, run), rows)
 
     def _conclude(self, copy: Copy, sent: list[tuple[_Ticket, Change]], results: list[Result]) -> None:

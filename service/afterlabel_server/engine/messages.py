@@ -4,7 +4,8 @@ from typing import Annotated
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 
-from afterlabel_server.model.entries import Id
+from afterlabel_server.model.calibration import Calibration
+from afterlabel_server.model.entries import Id, Threshold
 from afterlabel_server.model.labels import Label
 from afterlabel_server.model.metrics import RECENT, Evaluation, Point, Score
 
@@ -79,6 +80,7 @@ class Metrics(Evaluation):
     skipped_updates: Annotated[int, Meta(description="Labels whose update would not have been finite.")]
     recent: Annotated[Score, Meta(description=f"The latest {RECENT:,} labels.")]
     curve: list[Point]
+    calibration: Calibration
     pending: int
     horizons: Horizons
 
@@ -112,6 +114,7 @@ class Description(Struct):
     name: str
     classes: list[Label]
     dim: int | None
+    threshold: Threshold | None
     version: Version
 
 

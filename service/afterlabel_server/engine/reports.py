@@ -18,13 +18,14 @@ from afterlabel_server.store.protocol import Info, Store, Unavailable
 
 
 def description(name: str, model: Model) -> dict[str, Any]:
-    known = {"classes": model.labels[:], "dim": model.schema.dim, "version": model.version}
+    known: dict[str, Any] = {"classes": model.labels[:], "dim": model.schema.dim, "version": model.version}
+    known["threshold"] = model.threshold
     return {"name": name} | model.spec.model_dump(mode="json") | known
 
 
 def state(model: Model, limit: int) -> dict[str, Any]:
     common = {"learner": model.spec.learner.type, "classes": model.labels[:], "version": model.version}
-    return common | (model.learner.describe(limit) if model.schema.width and model.labels else {}) | common
+    return common | model.pipeline.describe(limit) | common
 
 
 def horizons(info: Info) -> Horizons:
@@ -49,6 +50,7 @@ def metrics(model: Model, info: Info) -> Metrics:
         update_mistakes=model.update_mistakes,
         skipped_updates=model.skipped_updates,
         recent=model.progress.recent(),
+        calibration=model.pipeline.calibrator.report(),
         curve=model.progress.curve(),
         pending=info.usage.pending,
         horizons=horizons(info),

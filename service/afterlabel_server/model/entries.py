@@ -24,7 +24,24 @@ class Labelled(msgspec.Struct, array_like=True, tag="labelled", gc=False):
     examples: list[Example]
 
 
-LogEntry = Labelled
+class Threshold(msgspec.Struct):
+    """Answer `label` exactly when its probability is at least `probability`."""
+
+    label: Label
+    probability: float
+
+
+class Thresholded(msgspec.Struct, array_like=True, tag="thresholded"):
+    at: int
+    threshold: Threshold | None
+
+
+LogEntry = Labelled | Thresholded
+
+
+def rows_in(entry: LogEntry) -> int:
+    return len(entry.examples) if isinstance(entry, Labelled) else 1
+
 
 encode_entry = msgspec.msgpack.Encoder().encode
 decode_entry = msgspec.msgpack.Decoder(LogEntry).decode

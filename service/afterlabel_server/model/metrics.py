@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import numpy as np
 from msgspec import Meta, Struct
 
+from afterlabel._interval import wilson
 from afterlabel_server.learners import State
 from afterlabel_server.model.labels import Label
 
@@ -41,6 +42,7 @@ class Point(Score):
 
 
 class Evaluation(Score):
+    accuracy_interval: Annotated[tuple[float, float] | None, Meta(description="Wilson's 95% interval.")]
     balanced_accuracy: Annotated[float | None, Meta(description="The mean recall of the labelled classes.")]
     baseline_accuracy: Annotated[float | None, Meta(description="Of always answering the commonest class.")]
     per_class: list[ClassFigures]
@@ -105,6 +107,7 @@ class Tally:
             "labelled": self.labelled,
             "mistakes": self.mistakes,
             "accuracy": ratio(self.labelled - self.mistakes, self.labelled),
+            "accuracy_interval": wilson(self.labelled - self.mistakes, self.labelled),
             "balanced_accuracy": ratio(sum(recalls), len(recalls)),
             "baseline_accuracy": self.baseline,
             "per_class": per_class,

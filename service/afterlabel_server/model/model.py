@@ -1,17 +1,20 @@
 """A model: the fold of its log. Its state depends on the entries and their order, and on nothing else."""
 
 import logging
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
 
 from afterlabel_server.features.packed import Packed
 from afterlabel_server.features.vectors import Array
-from afterlabel_server.learners import Learner, NotFinite, State, make_learner
-from afterlabel_server.model.calibration import Calibrator
+from afterlabel_server.learners import NotFinite, State
 from afterlabel_server.model.checkpoint import arrays_in
-from afterlabel_server.model.entries import Example, LogEntry
+from afterlabel_server.model.entries import Example, LogEntry, Threshold, Thresholded
 from afterlabel_server.model.labels import Label
 from afterlabel_server.model.metrics import NO_ANSWER, Progress, Tally
-from afterlabel_server.model.schema import Growth, Schema, require_room
+from afterlabel_server.model.pipeline import Pipeline
+from afterlabel_server.model.schema import Growth, Schema
 from afterlabel_server.model.spec import Spec
 from afterlabel_server.problems import Problem
 
@@ -36,14 +39,14 @@ class Model:
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
         self.schema = Schema(spec.declared, spec.new_classes == "refuse", spec.dim, spec.dim or 0)
-        self.learner = make_learner(spec.learner, spec.setting)
-        self.calibrator = Calibrator()
+        self.pipeline = Pipeline(spec, spec.setting)
+        self.threshold: Threshold | None = None
         self.tally = Tally()
         self.progress = Progress()
         self.version = 0
         self.update_mistakes = 0
         self.skipped_updates = 0
-        require_room(self.learner, self.schema.width, len(spec.declared))
+        self.pipeline.require_room(spec.dim, self.schema.width, len(spec.declared))
         self._resize()
 
     @property
@@ -53,38 +56,55 @@ class Model:
     def _resize(self) -> None:
         self.tally.resize(len(self.labels))
         if self.schema.width and self.labels:
-            self.learner.resize(self.schema.width, len(self.labels))
+            self.pipeline.resize(self.schema.width, self.labels)
 
     def check(self, features: Packed) -> None:
         self.schema.check(features)
-        self.learner.check(features.vector(), len(self.labels))
+        self.pipeline.check(features.vector(), len(self.labels))
 
     def answer(self, features: Packed) -> Answer | None:
         """None while no class is known. Changes nothing."""
         self.check(features)
         if not self.labels:
             return None
-        learner = self.learner if self.schema.width else self._untaught(features)
-        scores = learner.scores(self.schema.fit(features))
-        probabilities = self.calibrator.probabilities(scores) if len(scores) > 1 else None
-        return Answer(learner.choose(scores), scores, probabilities)
+        pipeline = self.pipeline if self.schema.width else self._untaught(features)
+        scores = pipeline.scores(self.schema.fit(features))
+        probabilities = pipeline.calibrator.probabilities(scores) if len(scores) > 1 else None
+        return Answer(self._decide(scores, pipeline.learner.choose(scores)), scores, probabilities)
 
-    def _untaught(self, features: Packed) -> Learner[Any]:
+    def _decide(self, scores: Array, choice: int) -> int:
+        """The learner's choice, unless a threshold overrules it."""
+        if self.threshold is None or len(scores) < 2:
+            return choice
+        watched = self.schema.classes.exact(self.threshold.label)
+        if watched is None:
+            return choice
+        if self.pipeline.calibrator.probabilities(scores)[watched] >= self.threshold.probability:
+            return watched
+        others = scores.copy()
+        others[watched] = -np.inf
+        return int(others.argmax())
+
+    def _untaught(self, features: Packed) -> Pipeline:
         """Stands in while classes are declared but no label has fixed the number of features."""
-        learner = make_learner(self.spec.learner, self.spec.setting)
-        _, width = self.schema.shape_for(features)
-        require_room(learner, width, len(self.labels))
-        learner.resize(width, len(self.labels))
-        return learner
+        pipeline = Pipeline(self.spec, self.spec.setting)
+        dim, width = self.schema.shape_for(features)
+        pipeline.require_room(dim, width, len(self.labels))
+        pipeline.resize(width, self.labels)
+        return pipeline
 
     def apply(self, entry: LogEntry) -> list[Outcome]:
+        if isinstance(entry, Thresholded):
+            self.version += 1
+            self.threshold = entry.threshold
+            return []
         return [self._apply(example) for example in entry.examples]
 
     def _apply(self, example: Example) -> Outcome:
         self.version += 1
         classes = self.schema.classes
         try:
-            truth, growth = self.schema.admit(example.features, example.label, self.learner)
+            truth, growth = self.schema.admit(example.features, example.label, self.pipeline)
         except Problem:
             self.skipped_updates += 1
             return Outcome(example.label, example.served, False, False, self.version)
@@ -96,15 +116,15 @@ class Model:
             self._grow(growth)
         scores = self._learn(example, truth)
         if new_class:
-            current = before
+            current = answer = before
         elif scores is None:
-            current = NO_ANSWER
+            current = answer = NO_ANSWER
         else:
-            current = self.learner.choose(scores)
+            current = self.pipeline.learner.choose(scores)
+            answer = self._decide(scores, current)
             if len(scores) > 1:
-                self.calibrator.observe(scores, current == truth)
+                self.pipeline.calibrator.observe(scores, truth, current)
         self.update_mistakes += current != truth
-        answer = current
         if example.joined:
             served = None if example.served is None else classes.exact(example.served)
             answer = NO_ANSWER if served is None else served
@@ -126,7 +146,7 @@ class Model:
 
     def _learn(self, example: Example, truth: int) -> Array | None:
         try:
-            return self.learner.learn(example.features.vector(), truth, example.weight)
+            return self.pipeline.learn(example.features.vector(), truth, example.weight)
         except MemoryError:
             raise  # another worker would not have skipped this example
         except Exception as error:
@@ -142,8 +162,8 @@ class Model:
             "dim": self.schema.dim,
             "width": self.schema.width,
             "counts": [self.version, self.update_mistakes, self.skipped_updates],
-            "learner": self.learner.state(),
-            "calibrator": self.calibrator.state(),
+            "pipeline": self.pipeline.state(),
+            "threshold": msgspec.to_builtins(self.threshold),
             "tally": self.tally.state(),
             "progress": self.progress.state(),
         }
@@ -151,8 +171,8 @@ class Model:
     def restore(self, state: State) -> None:
         self.schema = Schema(state["classes"], self.schema.closed, state["dim"], state["width"])
         self.version, self.update_mistakes, self.skipped_updates = state["counts"]
-        self.learner.restore(state["learner"])
-        self.calibrator.restore(state["calibrator"])
+        self.pipeline.restore(state["pipeline"])
+        self.threshold = msgspec.convert(state["threshold"], Threshold | None)
         self.tally.restore(state["tally"])
         self.progress.restore(state["progress"])
 

@@ -3,15 +3,14 @@
 A label is checked against a draft of the schema before the log, and grows the real one when the log is applied.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from afterlabel_server import limits
 from afterlabel_server.features.packed import Packed
 from afterlabel_server.features.vectors import Sparse, Vector
-from afterlabel_server.learners import Learner
 from afterlabel_server.model.labels import Classes, Label, key
+from afterlabel_server.model.pipeline import Pipeline
 from afterlabel_server.problems import Problem, suggest
 
 
@@ -73,12 +72,17 @@ class Schema:
     def find(self, label: Label) -> int | None:
         """The label's class, or None if it is a new one that may be added."""
         index = self.classes.find(label)
-        if index is None and self.closed:
-            remedy = suggest(key(label), map(key, self.classes.labels[:200]))
+        return self.known(label) if index is None and self.closed else index
+
+    def known(self, label: Label) -> int:
+        index = self.classes.find(label)
+        if index is None:
+            names = [key(known) for known in self.classes.labels[:200]]
+            remedy = suggest(key(label), names) if names else "it has none yet"
             raise Problem("unknown_class", f"label {label!r} is not one of this model's classes; {remedy}")
         return index
 
-    def admit(self, features: Packed, label: Label, learner: Learner[Any]) -> tuple[int, Growth | None]:
+    def admit(self, features: Packed, label: Label, pipeline: Pipeline) -> tuple[int, Growth | None]:
         """The example's class, and how the schema must grow for it. Raises if it cannot be learned."""
         self.check(features)
         index = self.find(label)
@@ -86,23 +90,10 @@ class Schema:
         if index is not None and width == self.width:
             return index, None
         classes = len(self.classes)
-        require_room(learner, width, classes + (index is None))
+        pipeline.require_room(dim, width, classes + (index is None))
         return (classes, Growth(dim, width, label)) if index is None else (index, Growth(dim, width, None))
 
     def grow(self, growth: Growth) -> None:
         self.dim, self.width = growth.dim, growth.width
         if growth.new_class is not None:
             self.classes.add(growth.new_class)
-
-
-def require_room(learner: Learner[Any], width: int, classes: int) -> None:
-    if classes > limits.CLASSES:
-        raise Problem("too_large", f"label would be a new class, past the limit of {limits.CLASSES:,}.")
-    needed = learner.max_bytes(width, classes)
-    if needed > limits.STATE_BYTES:
-        raise Problem(
-            "too_large",
-            f"With {width:,} features and {classes:,} classes this learner could take "
-            f"{needed // limits.MIB:,} MiB; the limit is {limits.STATE_BYTES // limits.MIB} MiB. "
-            f"Use fewer features or classes, a smaller `budget`, or another learner.",
-        )

@@ -6,10 +6,11 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from afterlabel_server import limits
-from afterlabel_server.learners import DEFAULT, LearnerSpec, Setting, Strict
+from afterlabel_server.learners import Setting, Strict
 from afterlabel_server.model import labels
 from afterlabel_server.model.labels import Label
-from afterlabel_server.problems import Problem
+from afterlabel_server.model.recipe import Recipe
+from afterlabel_server.problems import Problem, suggest
 
 _Bytes = Annotated[int, Field(ge=1, le=2**53)]
 
@@ -24,12 +25,9 @@ class Retention(Strict):
     history_bytes: _Bytes | None = Field(None, description="Past this, the oldest labels leave the log.")
 
 
-class Spec(Strict):
+class Spec(Recipe):
     """What a model is. `{}` is enough."""
 
-    learner: LearnerSpec = Field(
-        DEFAULT, description="A learner's name, or an object with `type` and parameters."
-    )
     classes: list[Label | float] | None = Field(
         None, min_length=1, max_length=limits.CLASSES, description="Classes that are known from the start."
     )
@@ -70,6 +68,16 @@ class Spec(Strict):
                 raise ValueError('`classes` needs at least two classes, unless `new_classes` is "allow"')
             if self.learner.needs_classes:
                 raise ValueError("this learner's features name classes, so declare at least two in `classes`")
+        if self.learner.needs_classes and self.transform:
+            raise ValueError("this learner's features name classes, so it takes no `transform`")
+        if isinstance(self.class_weight, dict) and self.new_classes == "refuse":
+            known = [labels.key(label) for label in self.declared]
+            folded = {*known, *(name.casefold() for name in known if len(name) > 1)}
+            for name in self.class_weight:
+                if name not in folded and (len(name) == 1 or name.casefold() not in folded):
+                    raise ValueError(
+                        f"class_weight names {name[:100]!r}, no class; {suggest(name, known[:200])}"
+                    )
         return self
 
     @property

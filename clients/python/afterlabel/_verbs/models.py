@@ -5,6 +5,7 @@ from urllib.parse import urlencode
 
 from msgspec import Struct
 
+from .._inputs import scalar
 from .._wire import Scope, Steps
 from ..errors import NotFound
 from ..results import Metrics, ModelInfo, ModelSummary
@@ -45,6 +46,17 @@ def state(scope: Scope, /, *, limit: int | None = None) -> Steps[dict[str, Any]]
     """What the learner holds. The fields depend on the learner; `limit` bounds its lists."""
     query = "" if limit is None else f"?{urlencode({'limit': limit})}"
     return (yield from scope.send("GET", f"/state{query}")).result(dict[str, Any])
+
+
+def set_threshold(scope: Scope, /, label: Any, probability: float) -> Steps[ModelInfo]:
+    """Answer `label` exactly when its probability is at least this. Lower finds more of it, less precisely."""
+    body = {"label": scalar(label, "label"), "probability": scalar(probability, "probability")}
+    return (yield from scope.send("PUT", "/threshold", body)).result(ModelInfo)
+
+
+def clear_threshold(scope: Scope, /) -> Steps[ModelInfo]:
+    """Answer the class with the best score again."""
+    return (yield from scope.send("DELETE", "/threshold")).result(ModelInfo)
 
 
 def delete(scope: Scope, /) -> Steps[None]:

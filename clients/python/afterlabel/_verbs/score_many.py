@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from .._batching import Table
+from .._interval import wilson
 from .._progress import bar
 from .._wire import Scope, Steps, new_id
 from ..errors import AfterlabelError
@@ -124,6 +125,7 @@ def _add_up(parts: list[Evaluation], version: int) -> Evaluation:
         labelled=labelled,
         mistakes=mistakes,
         accuracy=_ratio(labelled - mistakes, labelled),
+        accuracy_interval=wilson(labelled - mistakes, labelled),
         balanced_accuracy=_ratio(sum(recalls), len(recalls)),
         baseline_accuracy=_ratio(max(support.values(), default=0), labelled),
         per_class=per_class,
