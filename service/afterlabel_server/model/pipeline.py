@@ -48,7 +48,7 @@ class Pipeline:
                 "too_large",
                 f"With {width:,} features and {classes:,} classes this learner could take "
                 f"{needed // limits.MIB:,} MiB; the limit is {limits.STATE_BYTES // limits.MIB} MiB. "
-                f"Use fewer features or classes, a smaller `budget`, or another learner.",
+                f"Use fewer features or classes, a smaller `budget` or `max_leaves`, or another learner.",
             )
 
     def resize(self, width: int, labels: list[Label]) -> None:
