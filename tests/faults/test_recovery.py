@@ -57,7 +57,7 @@ def save_checkpoint(rig, life, *, damaged=False, trim=False):
             model.apply(entry)
         data = checkpoint.encode(model.state())
         data[len(data) // 2] ^= damaged
-        await checkpoints.save(store, life.name, life.cursor, model.version, data)
+        await checkpoints.save(store, life.name, life.cursor, checkpoints.note(model), data)
         if trim:
             await store.trim(life.name, (await store.info(life.name)).checkpoints[-1].blob.id)
 

@@ -71,6 +71,11 @@ class Access:
         return key
 
 
+def signature(key: Key | None, keyed: bool) -> str | None:
+    """How the audit names a caller."""
+    return f"{key.name} ({key.id})".lstrip() if key else "admin" if keyed else None
+
+
 def require(key: Key, permission: str | None, name: str | None) -> None:
     """`permission` None is the admin's alone."""
     if permission not in key.permissions:

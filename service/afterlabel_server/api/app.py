@@ -16,11 +16,11 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from threadpoolctl import threadpool_limits
 
-from afterlabel_server.api import openapi
+from afterlabel_server.api import history_routes, openapi, repair_routes, routes
 from afterlabel_server.api.gateway import Gateway, pass_on
-from afterlabel_server.api.routes import router
 from afterlabel_server.api.settings import Settings
 from afterlabel_server.engine.engine import Engine
+from afterlabel_server.model import drift
 from afterlabel_server.store.protocol import Unavailable
 
 _PATIENCE_SECONDS = 5
@@ -64,7 +64,8 @@ def create(settings: Settings, engine: Engine) -> Gateway:
         exception_handlers={HTTPException: pass_on, RequestValidationError: pass_on},
     )
     app.state.engine, app.state.settings = engine, settings
-    app.include_router(router)
+    for module in routes, repair_routes, history_routes:
+        app.include_router(module.router)
     app.openapi = cache(partial(openapi.document, app))  # type: ignore[method-assign]
     return Gateway(app, engine, settings.api_key.get_secret_value() if settings.api_key else None)
 
@@ -74,6 +75,7 @@ def worker() -> Gateway:
     logging.captureWarnings(True)
     settings = Settings()
     app = create(settings, settings.engine())
+    drift.detectors()  # imports River now, and not in the middle of a request
     # Several BLAS threads would split sums differently from host to host, and fight other workers for cores.
     threadpool_limits(1)
     # By default the event loop waits 5 ms each time it needs the GIL back from a batch in a thread.

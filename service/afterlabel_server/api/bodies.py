@@ -34,6 +34,10 @@ WireId = (
 )
 Weight = Annotated[float, Meta(gt=0, le=limits.WEIGHT, description="How much the example counts.")]
 Source = Annotated[str, Meta(max_length=limits.LABEL_CHARS, description="Who or what gave the label.")]
+WireMetadata = Annotated[
+    dict[str, Any] | None,
+    Meta(description=f"Up to {limits.METADATA_BYTES:,} bytes that help to recognise the example."),
+]
 
 
 class SparseFeatures(Struct, forbid_unknown_fields=True):
@@ -72,12 +76,19 @@ if TYPE_CHECKING:
     Labels = Raw
     Ids = Raw
     Weights = Raw
+    Metadata = Raw
+    Metadatas = Raw
 else:
     Features, OptionalFeatures = _raw(WireFeatures), _raw(WireFeatures | None)
     Rows, OptionalRows = _raw(_column(WireFeatures)), _raw(_column(WireFeatures) | None)
     Labels = _raw(_column(WireLabel))
     Ids, Weights = _raw(_column(WireId) | None), _raw(_column(Weight) | None)
+    Metadata, Metadatas = _raw(WireMetadata), _raw(_column(WireMetadata) | None)
 
+Correct = Annotated[
+    bool, Meta(description="If the id has another label, make it as if it had always had this.")
+]
+Wait = Annotated[bool, Meta(description="Wait up to 15 s for a correction to take effect.")]
 Remember = Annotated[bool, Meta(description="Keep the features, so that the label needs only the id.")]
 Replace = Annotated[bool, Meta(description="Let an id stand for other features than before.")]
 
@@ -85,6 +96,7 @@ Replace = Annotated[bool, Meta(description="Let an id stand for other features t
 class PredictBody(Struct, forbid_unknown_fields=True):
     features: Features
     id: WireId | None = None
+    metadata: Metadata = msgspec.field(default_factory=Raw)
     top: Annotated[int, Meta(ge=0, le=limits.CLASSES, description="How many classes to list.")] = 3
     remember: Remember = True
     replace: Replace = False
@@ -98,11 +110,15 @@ class FeedbackBody(Struct, forbid_unknown_fields=True):
     features: OptionalFeatures = msgspec.field(default_factory=Raw)
     weight: Weight = 1.0
     source: Source | None = None
+    metadata: Metadata = msgspec.field(default_factory=Raw)
+    replace: Correct = False
+    wait: Wait = True
 
 
 class PredictBatchBody(Struct, forbid_unknown_fields=True):
     features: Rows
     ids: Ids = msgspec.field(default_factory=Raw)
+    metadata: Metadatas = msgspec.field(default_factory=Raw)
     remember: Remember = True
     replace: Replace = False
     scores: Annotated[bool, Meta(description="Also answer every class's score and probability.")] = False
@@ -119,6 +135,9 @@ class FeedbackBatchBody(Struct, forbid_unknown_fields=True):
     features: OptionalRows = msgspec.field(default_factory=Raw)
     weights: Weights = msgspec.field(default_factory=Raw)
     source: Source | None = None
+    metadata: Metadatas = msgspec.field(default_factory=Raw)
+    replace: Correct = False
+    wait: Wait = True
     on_error: Literal["refuse", "skip"] = "refuse"
 
 

@@ -9,7 +9,7 @@ from afterlabel_server import limits
 from afterlabel_server.api import bodies, decoding
 from afterlabel_server.engine import messages
 from afterlabel_server.engine.engine import Engine
-from afterlabel_server.engine.feedback import Lesson
+from afterlabel_server.engine.feedback import Lesson, Terms
 from afterlabel_server.engine.keys import Permission
 from afterlabel_server.model import labels
 from afterlabel_server.model.metrics import Evaluation
@@ -20,6 +20,7 @@ class Call(NamedTuple):
     engine: Engine
     name: str
     headers: dict[bytes, bytes]
+    by: str | None = None
 
     @property
     def idempotency_key(self) -> str | None:
@@ -46,15 +47,22 @@ def _require(**fields: Raw) -> None:
         raise Problem("invalid_request", f"Send {' or '.join(f'`{field}`' for field in fields)}.")
 
 
-def _pair(first: Any, second: Any) -> Any:
-    return first, second
+def _row(*cells: Any) -> Any:
+    return cells
 
 
 def predict(call: Call, body: bodies.PredictBody) -> Awaitable[messages.Prediction]:
     """Answer now, and keep the features until the label comes. The model does not change."""
     features = decoding.features(body.features)
+    attached = decoding.attached(body.metadata)
     return call.engine.predict(
-        call.name, features, body.id, top=body.top, remember=body.remember, replace=body.replace
+        call.name,
+        features,
+        body.id,
+        top=body.top,
+        remember=body.remember,
+        replace=body.replace,
+        attached=attached,
     )
 
 
@@ -63,15 +71,21 @@ def feedback(call: Call, body: bodies.FeedbackBody) -> Awaitable[messages.Learne
     features = decoding.features(body.features) if decoding.given(body.features) else None
     if features is None and body.id is None:
         raise Problem("invalid_request", "Send the prediction's `id`, or `features`, with the label.")
-    lesson = Lesson(body.id, features, labels.clean(body.label, "label"), body.weight)
-    return call.engine.feedback(call.name, lesson, source=body.source, idempotency_key=call.idempotency_key)
+    lesson = Lesson(
+        body.id, features, labels.clean(body.label, "label"), body.weight, decoding.attached(body.metadata)
+    )
+    terms = Terms(body.source, call.idempotency_key, False, body.replace, call.by, body.wait)
+    return call.engine.feedback(call.name, lesson, terms)
 
 
 def predict_batch(call: Call, body: bodies.PredictBatchBody) -> Awaitable[messages.Predictions]:
     """Answer many rows, all from one version of the model."""
     _require(features=body.features)
     rows = decoding.rows(
-        _pair, ids=(body.ids, decoding.identifier, None), features=(body.features, decoding.features, None)
+        _row,
+        ids=(body.ids, decoding.identifier, None),
+        features=(body.features, decoding.features, None),
+        metadata=(body.metadata, decoding.attached, None),
     )
     return call.engine.predict_many(
         call.name, rows, remember=body.remember, replace=body.replace, scores=body.scores
@@ -88,14 +102,12 @@ def feedback_batch(call: Call, body: bodies.FeedbackBatchBody) -> Awaitable[mess
         features=(body.features, decoding.features, None),
         labels=(body.labels, decoding.label, None),
         weights=(body.weights, decoding.weight, 1.0),
+        metadata=(body.metadata, decoding.attached, None),
     )
-    return call.engine.feedback_many(
-        call.name,
-        lessons,
-        skip=body.on_error == "skip",
-        source=body.source,
-        idempotency_key=call.idempotency_key,
+    terms = Terms(
+        body.source, call.idempotency_key, body.on_error == "skip", body.replace, call.by, body.wait
     )
+    return call.engine.feedback_many(call.name, lessons, terms)
 
 
 def evaluate(call: Call, body: bodies.EvaluateBody) -> Awaitable[Evaluation]:
@@ -103,7 +115,7 @@ def evaluate(call: Call, body: bodies.EvaluateBody) -> Awaitable[Evaluation]:
     _require(labels=body.labels)
     _require(features=body.features)
     rows = decoding.rows(
-        _pair, features=(body.features, decoding.features, None), labels=(body.labels, decoding.label, None)
+        _row, features=(body.features, decoding.features, None), labels=(body.labels, decoding.label, None)
     )
     return call.engine.evaluate(call.name, rows)
 

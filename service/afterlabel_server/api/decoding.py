@@ -18,7 +18,7 @@ from afterlabel_server import limits
 from afterlabel_server.api.bodies import SparseFeatures, Weight, WireFeatures, WireId, WireLabel
 from afterlabel_server.features.packed import Packed, pack_dense, pack_sparse, too_many
 from afterlabel_server.model import labels
-from afterlabel_server.model.entries import Id
+from afterlabel_server.model.entries import Attached, Id
 from afterlabel_server.problems import Problem, suggest
 
 T = TypeVar("T")
@@ -136,6 +136,23 @@ def identifier(raw: Raw, field: str) -> Id:
 def weight(raw: Raw, field: str) -> float:
     value: float = _value(_weight, raw, field)
     return value
+
+
+def attached(raw: Raw, field: str = "metadata") -> Attached | None:
+    if not given(raw):
+        return None
+    if len(raw) > 8 * limits.METADATA_BYTES or len(text := _compact(raw, field)) > limits.METADATA_BYTES:
+        raise Problem(
+            "too_large", f"{field} is over {limits.METADATA_BYTES:,} bytes; keep a URL in it instead."
+        )
+    return Attached(text)
+
+
+def _compact(raw: Raw, field: str) -> bytes:
+    """On one line, since it is copied into JSON Lines as it is."""
+    if bytes(raw).count(b"[") + bytes(raw).count(b"{") > 64:
+        raise Problem("invalid_request", f"{field} has over 64 arrays and objects; keep it flat.")
+    return msgspec.json.encode(_value(_decoder(dict[str, Any]), raw, field))
 
 
 def given(raw: Raw) -> bool:

@@ -11,7 +11,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from afterlabel_server import limits
 from afterlabel_server.api import replies
-from afterlabel_server.api.access import Access, model_name, require
+from afterlabel_server.api.access import Access, model_name, require, signature
 from afterlabel_server.api.data_routes import ROUTES, Call, Route
 from afterlabel_server.api.intake import Admission, Intake
 from afterlabel_server.api.monitoring import observe
@@ -30,6 +30,7 @@ class Gateway:
         self._app = app
         self._engine = engine
         self._access = Access(admin_key, engine.keys)
+        self._keyed = bool(admin_key)
         self._intake = Intake()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -46,6 +47,8 @@ class Gateway:
         observe(scope.get("operation", "other"), reply.status, time.perf_counter() - start)
         if reply.status >= 400 and "body_read" not in scope:
             return await reply.send_early(scope, receive, send)
+        if reply.rest:
+            return await reply.stream(reply.rest, receive, send)
         return await reply.send(send)
 
     async def _answer(self, scope: Scope, receive: Receive) -> replies.Reply:
@@ -61,9 +64,12 @@ class Gateway:
             key = scope["key"] = await self._access.caller(headers)
             name, route = _locate(path)
             if key:
-                reads = scope["method"] == "GET" and (name is not None or path in _READABLE)
-                require(key, route.permission if route else "read" if reads else None, name)
+                require(key, route.permission if route else _permission(scope["method"], path, name), name)
+            by = scope["by"] = signature(key, self._keyed)
 
+            if name is not None and _verb(path) == "import":
+                scope["receive"] = receive  # a file of any size, which the route writes to disk
+                return await self._through_fastapi(scope, b"")
             if route is None or name is None:
                 spec = await admission.body(receive, headers, limits.SPEC_BYTES)
                 scope["body_read"] = True
@@ -73,7 +79,7 @@ class Gateway:
             scope["operation"] = route.handle.__name__
             data = await admission.body(receive, headers, limits.BODY_BYTES)
             scope["body_read"] = True
-            call = Call(self._engine, name, headers)
+            call = Call(self._engine, name, headers, by)
             if len(data) <= _INLINE_BYTES:
                 answer = await route.prepare(call, data)
             else:
@@ -101,7 +107,20 @@ class Gateway:
                 scope["operation"] = scope["endpoint"].__name__
         start, *parts = sent
         headers = [(name, value) for name, value in start["headers"] if name != b"content-length"]
-        return replies.Reply(start["status"], headers, b"".join(part["body"] for part in parts))
+        return replies.Reply(
+            start["status"], headers, b"".join(part["body"] for part in parts), scope.get("stream")
+        )
+
+
+def _verb(path: str) -> str:
+    return path[len(_MODELS) :].partition("/")[2]
+
+
+def _permission(method: str, path: str, name: str | None) -> str | None:
+    if method == "GET":
+        return "read" if name is not None or path in _READABLE else None
+    # A reviewer takes items and undoes single labels. The route keeps wider retractions to the admin.
+    return "feedback" if name is not None and _verb(path) in ("review", "retract") else None
 
 
 @lru_cache(1024)

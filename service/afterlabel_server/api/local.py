@@ -85,11 +85,11 @@ class LocalService:
 
         with _one_blas_thread():
             self._wait(self._app(scope, receive, send))
-        start, content = sent
+        start, *parts = sent
         return (
             start["status"],
             {name.decode(): value.decode() for name, value in start["headers"]},
-            content["body"],
+            b"".join(part["body"] for part in parts),
         )
 
     def close(self) -> None:

@@ -31,6 +31,8 @@ _MODEL_FIGURES: dict[str, tuple[str, Callable[[Listed], float | None]]] = {
     "mistakes_total": ("Served answers that their label contradicted.", lambda model: model.mistakes),
     "skipped_updates_total": ("Labels whose update was not finite.", lambda model: model.skipped_updates),
     "evicted_early_total": ("Predictions dropped for room.", lambda model: model.horizons.evicted_early),
+    "drift_alerts_total": ("Lasting rises of the error rate.", lambda model: model.drift_alerts),
+    "rebuilding": ("1 while an edit waits for its rebuild.", lambda model: model.rebuilding),
     "version": ("Labels and other changes.", lambda model: model.version),
     "recent_accuracy": ("Accuracy over the latest labels.", lambda model: model.recent_accuracy),
     "pending": ("Predictions that wait for a label.", lambda model: model.pending),

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections.abc import AsyncIterator
 from contextlib import suppress
 from http import HTTPStatus
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ from starlette.types import Receive, Scope, Send
 
 from afterlabel_server.engine.messages import RowError
 from afterlabel_server.problems import Problem
-from afterlabel_server.store.protocol import Unavailable
+from afterlabel_server.store.protocol import Diverged, Unavailable
 
 log = logging.getLogger(__name__)
 encode = msgspec.json.Encoder().encode
@@ -41,6 +42,22 @@ class Reply(NamedTuple):
     status: int
     headers: list[tuple[bytes, bytes]]
     body: bytes
+    rest: AsyncIterator[bytes] | None = None
+    """More of the body. If it fails, the connection is cut, so that no client takes a part for the whole."""
+
+    async def stream(self, rest: AsyncIterator[bytes], receive: Receive, send: Send) -> None:
+        await send({"type": "http.response.start", "status": self.status, "headers": self.headers})
+        await send({"type": "http.response.body", "body": self.body, "more_body": True})
+        # With the request read, the next message can only say that the client has left.
+        left = asyncio.ensure_future(receive())
+        try:
+            async for chunk in rest:
+                if left.done() and left.result()["type"] == "http.disconnect":
+                    return
+                await send({"type": "http.response.body", "body": chunk, "more_body": True})
+        finally:
+            left.cancel()
+        await send({"type": "http.response.body", "body": b""})
 
     async def send(self, send: Send) -> None:
         headers = [*self.headers, (b"content-length", b"%d" % len(self.body))]
@@ -105,6 +122,8 @@ def _as_problem(error: Exception) -> Problem:
             "The store is away or full; the service's log says which. Retry shortly. Feedback with an id "
             "or an Idempotency-Key is never learned twice.",
         )
+    if isinstance(error, Diverged):
+        return Problem("overloaded", "The model's history changed while it was being read. Retry.")
     if isinstance(error, RequestValidationError):
         return Problem("invalid_request", " ".join(map(_explain, _causes(list(error.errors()))[:5])))
     if isinstance(error, RecursionError):

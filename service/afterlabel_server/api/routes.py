@@ -16,7 +16,6 @@ from afterlabel_server.engine.engine import Engine
 from afterlabel_server.engine.keys import IssuedKey, Key, Permission
 from afterlabel_server.engine.messages import Description, Listing, Metrics, ModelState, Status
 from afterlabel_server.learners import Strict
-from afterlabel_server.model.labels import Label, clean
 from afterlabel_server.model.spec import Spec
 from afterlabel_server.problems import Problem
 
@@ -63,12 +62,13 @@ async def list_models(
 async def create_model(
     engine: TheEngine,
     name: Name,
+    request: Request,
     spec: Annotated[
         Spec, Body(default_factory=Spec, examples=[{}, {"learner": "perceptron", "classes": ["cat", "dog"]}])
     ],
 ) -> Response:
     """Make a model: 201 if it is new, 200 if it exists with this spec, 409 if with another."""
-    made = await engine.create(name, spec)
+    made = await engine.create(name, spec, request.scope["by"])
     return json_response(await engine.describe(name), 201 if made else 200)
 
 
@@ -98,31 +98,6 @@ async def model_state(
 ) -> Response:
     """What the learner holds: weights, support vectors or experts."""
     return json_response(await engine.state(name, limit))
-
-
-class ThresholdRequest(Strict):
-    label: Label | float = Field(description="The class to watch, such as the rare one.")
-    probability: float = Field(
-        gt=0, lt=1, description="It is the answer exactly when it is this likely or more."
-    )
-
-
-@router.put(f"{MODEL}/threshold", tags=["models"], responses=answers(Description))
-async def set_threshold(
-    engine: TheEngine,
-    name: Name,
-    wanted: Annotated[ThresholdRequest, Body(examples=[{"label": "cat", "probability": 0.2}])],
-) -> Response:
-    """Trade precision for recall on one class, from the next prediction on. Learning is not affected."""
-    await engine.set_threshold(name, (clean(wanted.label, "label"), wanted.probability))
-    return json_response(await engine.describe(name))
-
-
-@router.delete(f"{MODEL}/threshold", tags=["models"], responses=answers(Description))
-async def clear_threshold(engine: TheEngine, name: Name) -> Response:
-    """Answer the class with the best score again."""
-    await engine.set_threshold(name, None)
-    return json_response(await engine.describe(name))
 
 
 class KeyRequest(Strict):

@@ -4,7 +4,9 @@ import asyncio
 import logging
 
 from afterlabel_server.engine import blobs
+from afterlabel_server.learners import Unreadable
 from afterlabel_server.model import checkpoint
+from afterlabel_server.model.ledger import Ledger
 from afterlabel_server.model.model import Model
 from afterlabel_server.model.spec import load_spec
 from afterlabel_server.problems import Problem
@@ -15,8 +17,21 @@ _MOST = 12
 _FEWEST = 3
 
 
+def note(model: Model) -> str:
+    return f"{model.version} {model.honoured}"
+
+
 def version_of(kept: Checkpoint) -> int:
-    return int(blobs.note_of(kept.blob))
+    return int(blobs.note_of(kept.blob).split()[0])
+
+
+def honours(kept: Checkpoint) -> int:
+    return int(blobs.note_of(kept.blob).split()[1])
+
+
+def is_intact(kept: Checkpoint, ledger: Ledger) -> bool:
+    """Whether it is still what the labels up to it would give."""
+    return version_of(kept) <= ledger.intact(honours(kept))
 
 
 def not_found(name: str) -> Problem:
@@ -44,30 +59,44 @@ async def read(store: Store, name: str, kept: Checkpoint) -> memoryview | None:
     return data
 
 
-async def load(store: Store, name: str) -> tuple[Model, Cursor, Info]:
-    """The model at its newest sound checkpoint, or at the start of its log."""
+async def restore(store: Store, name: str, info: Info, kept: Checkpoint) -> Model | None:
+    data = await read(store, name, kept)
+    if data is None:
+        return None
+    model = Model(load_spec(info.spec))
+    try:
+        await asyncio.to_thread(lambda: model.restore(checkpoint.decode(data)))
+    except Unreadable as error:
+        # The log can still be learned again, where it is kept.
+        log.error(
+            "A checkpoint cannot be loaded: %s", error, extra={"model": name, "version": version_of(kept)}
+        )
+        return None
+    return model
+
+
+async def save(store: Store, name: str, cursor: Cursor, note: str, data: memoryview) -> None:
+    blob = await blobs.upload(store, name, data, note)
+    if await store.publish(name, Checkpoint(cursor, blob)):
+        await tidy(store, name)
+    else:
+        await store.discard(name, blob.id)
+
+
+async def tidy(store: Store, name: str, ledger: Ledger | None = None) -> None:
+    """Thin the checkpoints out. With the ledger of a finished rebuild, first give up those that it outdated."""
     info = await store.info(name)
     if info is None:
-        raise not_found(name)
-    model = Model(load_spec(info.spec))
-    for kept in reversed(info.checkpoints):
-        if data := await read(store, name, kept):
-            model.restore(await asyncio.to_thread(checkpoint.decode, data))
-            return model, kept.cursor, info
-    if info.floor:
-        raise Problem(
-            "model_damaged",
-            f"Every checkpoint of {name!r} is damaged and its log is trimmed. Restore the store from a backup.",
-        )
-    return model, Cursor(0, info.origin), info
-
-
-async def save(store: Store, name: str, cursor: Cursor, version: int, data: memoryview) -> None:
-    blob = await blobs.upload(store, name, data, str(version))
-    if not await store.publish(name, Checkpoint(cursor, blob)):
-        await store.discard(name, blob.id)
-    elif info := await store.info(name):
-        for surplus in thin(info.checkpoints, info.usage.log_bytes):
+        return
+    outdated = [
+        kept
+        for kept in info.checkpoints
+        if ledger and honours(kept) < ledger.last_edit and not is_intact(kept, ledger)
+    ]
+    rest = [kept for kept in info.checkpoints if kept not in outdated]
+    newest = max(rest, key=lambda kept: (honours(kept), kept), default=None)
+    for surplus in outdated + thin(rest, info.usage.log_bytes):
+        if surplus != newest:
             await store.discard(name, surplus.blob.id)
 
 

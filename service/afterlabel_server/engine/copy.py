@@ -1,18 +1,22 @@
 """A worker's copy of one model: the fold of the log up to a cursor, and what it costs."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable
 from typing import TypeVar
 
+from afterlabel_server.engine.history import Place, Step
 from afterlabel_server.model.entries import LogEntry
 from afterlabel_server.model.model import Model, Outcome
+from afterlabel_server.model.revision import Revision
 from afterlabel_server.store.protocol import Cursor, Info
 
 T = TypeVar("T")
 _INLINE_SECONDS = 0.001
 _STORE_BYTES_PER_SECOND = 100e6
 _ENTRY_SECONDS = 20e-6
+_WAYPOINTS, _WAYPOINT_EVERY = 32, 128
 
 
 class Copy:
@@ -20,6 +24,8 @@ class Copy:
         self.model = model
         self.cursor = cursor
         self.origin = info.origin
+        self.waypoints = [Place(cursor, model.version)]
+        """Where recent versions lie in the log, so that reading the latest labels need not start at a checkpoint."""
         self.saved_at = cursor.position
         self._replay_seconds = 0.0
         self._unsaved_bytes = 0
@@ -47,13 +53,21 @@ class Copy:
         inline = rows * self._row_seconds <= _INLINE_SECONDS + 50e-6 * min(rows, 64)
         return timed() if inline else await asyncio.to_thread(timed)
 
-    def apply(self, cursor: Cursor, entry: LogEntry, size: int) -> list[Outcome]:
+    def apply_all(self, run: list[Step], revision: Revision | None = None) -> None:
+        for step in run:
+            self.apply(*step, revision)
+
+    def apply(
+        self, cursor: Cursor, entry: LogEntry, size: int, revision: Revision | None = None
+    ) -> list[Outcome]:
         start = time.perf_counter()
         model = self.model
-        outcomes = model.apply(entry)
+        outcomes = model.apply(entry, revision)
         self.cursor = cursor
         self._replay_seconds += time.perf_counter() - start + size / _STORE_BYTES_PER_SECOND + _ENTRY_SECONDS
         self._unsaved_bytes += size
+        if model.version >= self.waypoints[-1].version + _WAYPOINT_EVERY:
+            self.waypoints = [*self.waypoints[-_WAYPOINTS:], Place(cursor, model.version)]
         if model.version >= self._measure_at or self._shape != (model.schema.width, len(model.labels)):
             self._measure()
         return outcomes
@@ -62,6 +76,10 @@ class Copy:
         if position > self.saved_at:
             self.saved_at = position
             self._replay_seconds, self._unsaved_bytes = 0.0, 0
+
+    def checkpoint_soon(self) -> None:
+        if self.model.honoured:
+            self._replay_seconds = math.inf
 
     def checkpoint_due(self) -> bool:
         """Once replaying the log would take noticeably long, and ten times as long as a checkpoint."""

@@ -1,26 +1,33 @@
 """The verbs of the service. Transports are thin adapters over this one object."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import IO, Any, TypeVar
 
-from afterlabel_server.engine import checkpoints, edits, feedback, predict, reports, slots
-from afterlabel_server.engine.feedback import Feedback, Lesson, Taught
+from afterlabel_server.engine import checkpoints, exporting, feedback, predict, reports, seeding, slots
+from afterlabel_server.engine.feedback import PLAIN, Feedback, Lesson, Taught, Terms
 from afterlabel_server.engine.janitor import Janitor
 from afterlabel_server.engine.jobs import FEW_ROWS, Query
 from afterlabel_server.engine.keys import Keys
 from afterlabel_server.engine.lanes import Lanes
 from afterlabel_server.engine.messages import Learned, LearnedBatch, Listing, Metrics, Prediction, Predictions
+from afterlabel_server.engine.past import Past
 from afterlabel_server.engine.predict import Predict, Question
+from afterlabel_server.engine.rebuilder import LONGEST_WAIT, Rebuilder
+from afterlabel_server.engine.repairs import Repairs
+from afterlabel_server.engine.review import Known, Queue, look_up, offer
 from afterlabel_server.features.packed import Packed
-from afterlabel_server.model.entries import Id
+from afterlabel_server.model.entries import Attached, Id
 from afterlabel_server.model.labels import Label
 from afterlabel_server.model.metrics import Evaluation
+from afterlabel_server.model.model import Model
 from afterlabel_server.model.pipeline import Pipeline
 from afterlabel_server.model.spec import Spec, load_spec
 from afterlabel_server.problems import Problem
 from afterlabel_server.store.protocol import CHUNK_BYTES, Info, Store, new_origin
+
+T = TypeVar("T")
 
 
 class Engine:
@@ -33,6 +40,8 @@ class Engine:
         self.keys = Keys(store)
         self.lanes = Lanes(store, worker_budget)
         self._guesses = slots.Guesses()
+        self.rebuilder = Rebuilder(store, self.lanes)
+        self.repairs = Repairs(store, self.lanes, self.rebuilder)
         self.janitor = Janitor(store, self.lanes, self._guesses, store_budget)
 
     async def __aenter__(self) -> "Engine":
@@ -48,11 +57,14 @@ class Engine:
         self._tending.cancel()
         with suppress(asyncio.CancelledError):
             await self._tending
+        await self.rebuilder.close()
         await self.lanes.drain()
         await self.store.close()
 
-    async def create(self, name: str, spec: Spec) -> bool:
+    async def create(self, name: str, spec: Spec, by: str | None = None) -> bool:
         """True if the model is new."""
+        if spec.copy_of is not None:
+            return await self._copy(name, spec, by)
         Pipeline(spec, spec.setting).require_room(spec.dim or 1, spec.dim or 1, max(len(spec.declared), 2))
         stored = await self.store.create(name, new_origin(slots.now()), spec.dump())
         if stored is not None and load_spec(stored).dump() != spec.dump():
@@ -64,6 +76,42 @@ class Engine:
             )
         return stored is None
 
+    async def _copy(self, name: str, spec: Spec, by: str | None) -> bool:
+        assert spec.copy_of
+        if others := spec.model_fields_set - {"copy_of", "retention"}:
+            raise Problem(
+                "invalid_request", f"A model made `from` another takes its {min(others)} from there."
+            )
+        if info := await self.store.info(name):
+            stored = load_spec(info.spec)
+            if all(getattr(stored, field) == getattr(spec, field) for field in spec.model_fields_set):
+                return False
+        await self.rebuilder.wait(spec.copy_of, None, LONGEST_WAIT)
+        await seeding.copy_model(self.store, self.lanes, name, spec, by)
+        return True
+
+    async def import_file(self, name: str, file: IO[bytes], by: str | None = None) -> None:
+        await seeding.import_file(self.store, name, file, by)
+
+    def export(self, name: str) -> AsyncIterator[bytes]:
+        return exporting.export(self.store, self.lanes, name)
+
+    async def history(
+        self, name: str, after: int = 0, source: str | None = None, features: bool = True
+    ) -> AsyncIterator[bytes]:
+        """A negative `after` counts back from the newest version."""
+        past = await Past.of(self.store, self.lanes, name)
+        return past.lines(after if after >= 0 else max(past.ledger.version + after, 0), source, features)
+
+    async def look(self, name: str, look: Callable[[Model], T]) -> T:
+        return await self.lanes.run(name, Query(look, rows=32))
+
+    async def look_up(self, name: str, id: Id) -> Known:
+        return await look_up(self.lanes, name, id)
+
+    async def review(self, name: str, count: int, random: float = 0.1, lease: float = 300) -> Queue:
+        return await offer(self.store, self.lanes, name, count, random, lease)
+
     async def delete(self, name: str) -> None:
         deleted = await self.store.delete(name)
         self.lanes.drop(name)
@@ -73,9 +121,6 @@ class Engine:
 
     async def describe(self, name: str) -> dict[str, Any]:
         return await self.lanes.run(name, Query(lambda model: reports.description(name, model)))
-
-    async def set_threshold(self, name: str, wanted: tuple[Label, float] | None) -> None:
-        await self.lanes.run(name, edits.set_threshold(wanted))
 
     async def models(self, prefix: str = "", cursor: str = "", limit: int = 100) -> Listing:
         return await reports.listing(self.store, self.lanes, prefix, cursor, limit)
@@ -105,8 +150,9 @@ class Engine:
         top: int = 3,
         remember: bool = True,
         replace: bool = False,
+        attached: Attached | None = None,
     ) -> Prediction:
-        question = _question(id, features, remember)
+        question = _question(remember, id, features, attached)
         job = Predict([question], batch=False, remember=remember, replace=replace, details=True)
         answers = await self.lanes.run(name, job)
         for key, value in answers.kept.items():
@@ -116,13 +162,13 @@ class Engine:
     async def predict_many(
         self,
         name: str,
-        rows: Sequence[tuple[Id | None, Packed] | Problem],
+        rows: Sequence[tuple[Id | None, Packed] | tuple[Id | None, Packed, Attached | None] | Problem],
         *,
         remember: bool = True,
         replace: bool = False,
         scores: bool = False,
     ) -> Predictions:
-        asked = [row if isinstance(row, Problem) else _question(*row, remember) for row in rows]
+        asked = [row if isinstance(row, Problem) else _question(remember, *row) for row in rows]
         questions = [question for question in asked if isinstance(question, Question)]
         pieces = list(_pieces(questions)) if remember else []
         options: dict[str, Any] = {"batch": True, "remember": remember, "replace": replace}
@@ -147,42 +193,38 @@ class Engine:
             else predict.many(ids or None, answers)
         )
 
-    async def feedback(
-        self, name: str, lesson: Lesson, *, source: str | None = None, idempotency_key: str | None = None
-    ) -> Learned:
-        job = Feedback([lesson], batch=False, skip=False, source=source, idempotency_key=idempotency_key)
+    async def feedback(self, name: str, lesson: Lesson, terms: Terms = PLAIN) -> Learned:
+        job = Feedback([lesson], terms, batch=False)
         if lesson.id is not None:
             key = slots.id_key(lesson.id)
             job.slots[key] = self._guesses.take(name, key)
-        return feedback.one(await self._teach(name, job))
+        return feedback.one(await self._teach(name, job, terms))
 
     async def feedback_many(
-        self,
-        name: str,
-        lessons: Sequence[Lesson | Problem],
-        *,
-        skip: bool = False,
-        source: str | None = None,
-        idempotency_key: str | None = None,
+        self, name: str, lessons: Sequence[Lesson | Problem], terms: Terms = PLAIN
     ) -> LearnedBatch:
-        job = Feedback(lessons, batch=True, skip=skip, source=source, idempotency_key=idempotency_key)
-        return feedback.many(await self._teach(name, job))
+        return feedback.many(await self._teach(name, Feedback(lessons, terms, batch=True), terms))
 
-    async def _teach(self, name: str, job: Feedback) -> Taught:
+    async def _teach(self, name: str, job: Feedback, terms: Terms) -> Taught:
         try:
-            return await self.lanes.run(name, job)
+            taught = await self.lanes.run(name, job)
         except Problem as problem:
             if problem.code != "prediction_not_found":
                 raise
             kept = reports.horizons(await self._info(name)).pending_seconds
             detail = f"{problem.detail} Predictions are kept for the last {kept:,.0f} seconds."
             raise Problem(problem.code, detail, **problem.extra, horizon_seconds=kept) from None
+        # A duplicate may be the retry of a correction that is still being rebuilt.
+        if terms.replace and (taught.corrected or taught.duplicates):
+            state = await self.rebuilder.wait(name, taught.version, LONGEST_WAIT * terms.wait)
+            return taught._replace(rebuilding=state.honoured_version < taught.version)
+        return taught
 
 
-def _question(id: Id | None, features: Packed, remember: bool) -> Question:
+def _question(remember: bool, id: Id | None, features: Packed, attached: Attached | None = None) -> Question:
     if id is None and remember:
-        return Question(slots.new_id(), features, named=False)
-    return Question(id, features, named=id is not None)
+        return Question(slots.new_id(), features, False, attached)
+    return Question(id, features, id is not None, attached)
 
 
 def _pieces(questions: list[Question]) -> Iterator[slice]:

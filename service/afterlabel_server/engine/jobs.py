@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any, Generic, TypeVar
 
 from afterlabel_server import limits
+from afterlabel_server.engine import slots
 from afterlabel_server.engine.messages import RowError
 from afterlabel_server.model.entries import LogEntry
 from afterlabel_server.model.model import Model, Outcome
@@ -89,6 +90,40 @@ class Query(Job[T]):
 
     def finish(self, model: Model, outcomes: list[Outcome]) -> T:
         return self._look(model)
+
+
+class Lookup(Job[T]):
+    """Reads slots, together with a model that is at least as new."""
+
+    def __init__(self, keys: list[bytes], look: Callable[[Model, list[slots.Record | None]], T]) -> None:
+        super().__init__(keys, max(len(keys), 1))
+        self._keys, self._look = keys, look
+
+    def may_guess(self, contended: bool) -> bool:
+        return False
+
+    def finish(self, model: Model, outcomes: list[Outcome]) -> T:
+        return self._look(model, [slots.read(self.slots[key], model.spec) for key in self._keys])
+
+
+class Append(Job[Any]):
+    """Appends the note that `decide` makes of an up-to-date model, if no other edit or note gets there first."""
+
+    def __init__(self, decide: Callable[[Model], Any], then: Callable[[Model], Any] = bool) -> None:
+        super().__init__()
+        self._decide, self._then = decide, then
+
+    def may_guess(self, contended: bool) -> bool:
+        return False
+
+    def plan(self, model: Model) -> Change:
+        self.entry = self._decide(model)
+        if self.entry:
+            self.entry.at = slots.now()
+        return Change(schema=self.entry is not None)
+
+    def finish(self, model: Model, outcomes: list[Outcome]) -> Any:
+        return self._then(model)
 
 
 def row_error(row: int, problem: Problem) -> RowError:

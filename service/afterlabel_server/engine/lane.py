@@ -8,18 +8,17 @@ import asyncio
 import logging
 import os
 import time
-from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
-from afterlabel_server.engine import blobs, checkpoints
+from afterlabel_server.engine import blobs, checkpoints, history, replay
 from afterlabel_server.engine.copy import Copy
 from afterlabel_server.engine.jobs import FEW_ROWS, Job
 from afterlabel_server.engine.slots import now
 from afterlabel_server.model import checkpoint
-from afterlabel_server.model.entries import decode_entry, encode_entry, rows_in
+from afterlabel_server.model.entries import encode_entry, versions_in
 from afterlabel_server.problems import Problem
 from afterlabel_server.store.protocol import (
     CHUNK_BYTES,
@@ -125,8 +124,8 @@ class Lane:
         return group
 
     async def _round(self, group: list[_Ticket]) -> int:
-        if self.copy is None:
-            self.copy = Copy(*await checkpoints.load(self._store, self.name))
+        if self.copy is None or self.copy.model.stale:
+            self.copy = await replay.load(self._store, self.name, self.copy)
             # A checkpoint may be older than what the last copy knew.
             for ticket in group + self._waiting:
                 ticket.job.doubt()
@@ -146,10 +145,17 @@ class Lane:
         results = await self._exchange(copy, changes)
         if results is not None:
             await copy.compute(partial(self._conclude, copy, sent, results), rows)
-            if self._saving is None and copy.checkpoint_due():
+            # One taken while a rebuild is owed would be out of date at once.
+            if (
+                self._saving is None
+                and copy.checkpoint_due()
+                and not (copy.model.ledger.owed or copy.model.stale)
+            ):
                 data = await copy.compute(lambda: checkpoint.encode(copy.model.state()), copy.nbytes // 2000)
                 copy.note_checkpoint(copy.cursor.position)
-                self._saving = asyncio.create_task(self._save(copy.cursor, copy.model.version, data))
+                self._saving = asyncio.create_task(
+                    self._save(copy.cursor, checkpoints.note(copy.model), data)
+                )
         written = 0
         for index, change in enumerate(changes):
             if results and results[index].applied:
@@ -169,7 +175,8 @@ class Lane:
             if reply.results is None and far and not persist and reply.checkpoint != self._tried:
                 self._tried, self.copy = reply.checkpoint, None
                 return None
-            await self._follow(copy, reply.tail)
+            if reply.tail:
+                await self._follow(copy, reply.tail)
             copy.note_checkpoint(reply.checkpoint)
             if reply.results is not None or not persist:
                 return reply.results
@@ -191,21 +198,11 @@ class Lane:
             ticket.change = job.read()
 
     async def _follow(self, copy: Copy, tail: list[Entry]) -> None:
-        """Apply the entries of other workers, holding at most one large one in memory."""
-        waiting = deque(tail)
-        while waiting:
-            cursor, content = waiting.popleft()
-            if isinstance(content, Blob):
-                data = await blobs.download(self._store, self.name, content)
-                if data is None:
-                    raise Diverged
-                run = [(cursor, await asyncio.to_thread(decode_entry, data), content.size)]
-            else:
-                run = [(cursor, decode_entry(content), len(content))]
-                while waiting and isinstance(content := waiting[0].content, bytes):
-                    run.append((waiting.popleft().cursor, decode_entry(content), len(content)))
-            rows = sum(rows_in(entry) for _, entry, _ in run)
-            await copy.compute(partial(_apply_all, copy, run), rows)
+        """Apply the entries of other workers."""
+        async for run in history.decoded(self._store, self.name, tail):
+            await copy.compute(
+                partial(copy.apply_all, run), sum(versions_in(step.entry) or 1 for step in run)
+            )
 
     def _conclude(self, copy: Copy, sent: list[tuple[_Ticket, Change]], results: list[Result]) -> None:
         for (ticket, change), result in zip(sent, results, strict=True):
@@ -214,16 +211,18 @@ class Lane:
                 assert job.entry
                 outcomes = copy.apply(Cursor(result.position, change.token), job.entry, _size(change.content))
             try:
-                if ticket.planned and result.applied:
+                # What only reads must not be answered from a state that a rebuild has replaced.
+                wrote = job.entry or change.pending or change.marks
+                if ticket.planned and result.applied and (wrote or not copy.model.stale):
                     ticket.answer = job.finish(copy.model, outcomes)
                 else:
                     job.note(change, result)
             except Exception as error:
                 ticket.answer = error
 
-    async def _save(self, cursor: Cursor, version: int, data: memoryview) -> None:
+    async def _save(self, cursor: Cursor, note: str, data: memoryview) -> None:
         try:
-            await checkpoints.save(self._store, self.name, cursor, version, data)
+            await checkpoints.save(self._store, self.name, cursor, note, data)
         except Unavailable as error:
             log.warning("A checkpoint could not be saved: %s", error, extra={"model": self.name})
         finally:
@@ -234,11 +233,6 @@ def _worth_resending(changes: list[Change]) -> bool:
     """The log moves on during a long upload, so to plan and upload again would only fall behind again."""
     depends_on_cursor = any(change.strict or change.schema for change in changes)
     return not depends_on_cursor and any(isinstance(change.content, Blob) for change in changes)
-
-
-def _apply_all(copy: Copy, run: list[Any]) -> None:
-    for step in run:
-        copy.apply(*step)
 
 
 def _size(content: bytes | Blob) -> int:

@@ -3,9 +3,11 @@
 import asyncio
 import time
 from collections import Counter, OrderedDict
+from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
+from afterlabel_server.engine.copy import Copy
 from afterlabel_server.engine.jobs import Job
 from afterlabel_server.engine.lane import Lane
 from afterlabel_server.store.protocol import Store
@@ -18,6 +20,8 @@ class Lanes:
         self.nbytes = 0
         self.written: Counter[str] = Counter()
         """Bytes written to each model since the janitor last looked at it."""
+        self.on_owed: Callable[[str], object] = str
+        """Is told of each model that is seen to need a rebuild."""
         self._store = store
         self._budget = budget
         self._lanes: OrderedDict[str, Lane] = OrderedDict()
@@ -30,6 +34,12 @@ class Lanes:
 
     def get(self, name: str) -> Lane | None:
         return self._lanes.get(name)
+
+    def copy(self, name: str) -> Copy:
+        """For a job of this model, while it runs."""
+        copy = self._lanes[name].copy
+        assert copy
+        return copy
 
     def names(self) -> list[str]:
         return list(self._lanes)
@@ -72,6 +82,8 @@ class Lanes:
         self._counted[lane.name] = nbytes
         if lane.copy is None:
             self.drop(lane.name)
+        elif lane.copy.model.ledger.owed:
+            self.on_owed(lane.name)
         while self.nbytes > self._budget:
             # The lane in use stays even if it alone is over the budget; it would only be loaded again.
             oldest = next((other for other in self._lanes.values() if other.idle and other is not lane), None)

@@ -5,11 +5,15 @@ from typing import Annotated
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from afterlabel_server.model.calibration import Calibration
+from afterlabel_server.model.challenger import Standing
+from afterlabel_server.model.drift import Alert, DriftReport
 from afterlabel_server.model.entries import Id, Threshold
 from afterlabel_server.model.labels import Label
 from afterlabel_server.model.metrics import RECENT, Evaluation, Point, Score
+from afterlabel_server.model.offers import RandomShare
 
 Version = Annotated[int, Meta(description="Rises by one for each label or other change.")]
+Rebuilding = Annotated[bool | UnsetType, Meta(description="A correction is durable, but not yet in effect.")]
 
 
 class Candidate(Struct, gc=False):
@@ -38,12 +42,13 @@ class Predictions(Struct):
 
 class Learned(Struct, gc=False):
     id: Id
-    status: Annotated[str, Meta(extra_json_schema={"enum": ["learned", "duplicate"]})]
+    status: Annotated[str, Meta(extra_json_schema={"enum": ["learned", "corrected", "duplicate"]})]
     label: Label
     predicted: Annotated[Label | None, Meta(description="The answer last served for this id.")]
     correct: Annotated[bool | None, Meta(description="Null for a duplicate that had no prediction.")]
     new_class: bool
     version: Version
+    rebuilding: Rebuilding = UNSET
 
 
 class RowError(Struct):
@@ -54,10 +59,12 @@ class RowError(Struct):
 
 class LearnedBatch(Struct):
     learned: int
+    corrected: int
     duplicates: int
     skipped: list[RowError]
     mistakes: int
     version: Version
+    rebuilding: Rebuilding = UNSET
 
 
 class Horizons(Struct):
@@ -81,6 +88,10 @@ class Metrics(Evaluation):
     recent: Annotated[Score, Meta(description=f"The latest {RECENT:,} labels.")]
     curve: list[Point]
     calibration: Calibration
+    drift: DriftReport
+    random_review: Annotated[RandomShare, Meta(description="Labels of what the review queue drew at random.")]
+    challengers: list[Standing]
+    rebuilding: bool
     pending: int
     horizons: Horizons
 
@@ -94,11 +105,14 @@ class Summary(Struct):
     skipped_updates: int = 0
     recent_accuracy: float | None = None
     baseline_accuracy: float | None = None
+    learner: str = ""
+    drift_alerts: int = 0
+    latest_drift: Alert | None = None
+    rebuilding: bool = False
 
 
 class Listed(Summary, kw_only=True):
     name: str
-    learner: str
     pending: int
     horizons: Horizons
 
@@ -115,6 +129,8 @@ class Description(Struct):
     classes: list[Label]
     dim: int | None
     threshold: Threshold | None
+    retired: list[Label]
+    aliases: Annotated[dict[str, Label], Meta(description="Old names that still lead to a class.")]
     version: Version
 
 
@@ -124,6 +140,12 @@ class ModelState(Struct):
     learner: str
     classes: list[Label]
     version: Version
+
+
+class Snapshot(Struct):
+    name: str
+    version: int
+    kept: Annotated[bool, Meta(description="False once the history is trimmed past it.")]
 
 
 class Status(Struct):

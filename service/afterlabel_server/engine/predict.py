@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from afterlabel_server import limits
 from afterlabel_server.engine import slots
 from afterlabel_server.engine.jobs import Job, Query, refusal, row_error
 from afterlabel_server.engine.messages import Candidate, Prediction, Predictions
 from afterlabel_server.features.packed import Packed
-from afterlabel_server.model.entries import Id
+from afterlabel_server.model.entries import Attached, Id
 from afterlabel_server.model.labels import Label
 from afterlabel_server.model.metrics import NO_ANSWER, Evaluation, Tally
 from afterlabel_server.model.model import Answer, Model, Outcome
@@ -21,6 +23,7 @@ class Question(NamedTuple):
     features: Packed
     named: bool
     """Whether the caller chose the id. One that the server made cannot be in use."""
+    attached: Attached | None = None
 
 
 class Scored(NamedTuple):
@@ -34,6 +37,7 @@ class Answers(NamedTuple):
     rows: list[Scored]
     details: list[Answer | None]
     classes: list[Label]
+    hidden: list[int]
     version: int
     kept: dict[bytes, bytes]
 
@@ -68,7 +72,10 @@ class Predict(Job[Answers]):
                 "too_large", f"`scores` would hold over {limits.BATCH_SCORES:,} numbers; send fewer rows."
             )
         # Classes are only ever added to this list, so one row can look its own up without a copy.
-        answers = Answers([], [], model.labels[:] if self._batch else model.labels, model.version, {})
+        classes = model.schema.classes
+        answers = Answers(
+            [], [], classes.shown[:] if self._batch else classes.shown, classes.hidden, model.version, {}
+        )
         errors = []
         digests: dict[bytes, int] = {}
         now = slots.now()
@@ -81,7 +88,9 @@ class Predict(Job[Answers]):
                     key = slots.id_key(question.id)
                     waits = not question.named or self._claim(model, key, question, digests)
                     if waits and self._write:
-                        answers.kept[key] = slots.write(slots.Pending(now, scored.label, question.features))
+                        served = None if scored.label is None else classes.identity(scored.label)
+                        waiting = slots.Pending(now, served, question.features, question.attached)
+                        answers.kept[key] = slots.write(waiting)
             except Problem as problem:
                 errors.append(row_error(row, problem))
         if errors:
@@ -120,21 +129,25 @@ class Predict(Job[Answers]):
         return self._answers
 
 
+def ranked(answer: Answer, classes: list[Label], hidden: list[int], top: int) -> list[Candidate]:
+    scores, probabilities = answer.scores, answer.probabilities
+    order = (-scores).argsort(kind="stable")[: top + len(hidden)].tolist()
+    if hidden or order[0] != answer.choice:
+        order = [
+            answer.choice,
+            *(index for index in order if index != answer.choice and index not in hidden),
+        ][:top]
+    return [
+        Candidate(
+            classes[index], scores.item(index), None if probabilities is None else probabilities.item(index)
+        )
+        for index in order
+    ]
+
+
 def one(id: Id | None, answers: Answers, top: int) -> Prediction:
-    candidates = []
-    if top and (answer := answers.details[0]):
-        scores, probabilities = answer.scores, answer.probabilities
-        ranked = (-scores).argsort(kind="stable")[:top].tolist()
-        if ranked[0] != answer.choice:
-            ranked = [answer.choice, *(index for index in ranked if index != answer.choice)][:top]
-        candidates = [
-            Candidate(
-                answers.classes[index],
-                scores.item(index),
-                None if probabilities is None else probabilities.item(index),
-            )
-            for index in ranked
-        ]
+    answer = answers.details[0]
+    candidates = ranked(answer, answers.classes, answers.hidden, top) if top and answer else []
     return Prediction(id, *answers.rows[0], candidates, answers.version)
 
 
@@ -142,10 +155,11 @@ def many(ids: list[Id] | None, answers: Answers) -> Predictions:
     rows = answers.rows
     reply = Predictions(ids, [row.label for row in rows], [row.confidence for row in rows], answers.version)
     if answers.details:
-        reply.classes = answers.classes
-        reply.scores = [answer.scores.tolist() if answer else [] for answer in answers.details]
+        shown = np.delete(np.arange(len(answers.classes)), answers.hidden)
+        reply.classes = [answers.classes[index] for index in shown]
+        reply.scores = [answer.scores[shown].tolist() if answer else [] for answer in answers.details]
         reply.probabilities = [
-            answer.probabilities.tolist() if answer and answer.probabilities is not None else None
+            answer.probabilities[shown].tolist() if answer and answer.probabilities is not None else None
             for answer in answers.details
         ]
     return reply
@@ -165,13 +179,13 @@ def evaluation(rows: Sequence[tuple[Packed, Label] | Problem]) -> Query[Evaluati
                 answer = model.answer(features)
                 truth = schema.find(label)
                 if truth is None:
-                    truth = schema.classes.add(label)
+                    truth = schema.classes.add(schema.classes.resolve(label))
                     tally.resize(len(schema.classes))
                 tally.add(truth, answer.choice if answer else NO_ANSWER)
             except Problem as problem:
                 errors.append(row_error(index, problem))
         if errors:
             raise refusal(errors, batch=True)
-        return Evaluation(**tally.figures(schema.classes.labels), version=model.version)
+        return Evaluation(**tally.figures(schema.classes.shown), version=model.version)
 
     return Query(look, len(rows))

@@ -9,8 +9,12 @@ import msgspec
 from afterlabel_server.engine import checkpoints
 from afterlabel_server.engine.jobs import Query
 from afterlabel_server.engine.lanes import Lanes
-from afterlabel_server.engine.messages import Horizons, Listed, Listing, Metrics, Summary
+from afterlabel_server.engine.messages import Horizons, Listed, Listing, Metrics, Snapshot, Summary
 from afterlabel_server.engine.slots import SECOND, now
+from afterlabel_server.model.challenger import Standing
+from afterlabel_server.model.entries import Threshold
+from afterlabel_server.model.labels import key
+from afterlabel_server.model.ledger import Event
 from afterlabel_server.model.model import Model
 from afterlabel_server.model.spec import load_spec
 from afterlabel_server.problems import Problem
@@ -18,13 +22,43 @@ from afterlabel_server.store.protocol import Info, Store, Unavailable
 
 
 def description(name: str, model: Model) -> dict[str, Any]:
-    known: dict[str, Any] = {"classes": model.labels[:], "dim": model.schema.dim, "version": model.version}
-    known["threshold"] = model.threshold
-    return {"name": name} | model.spec.model_dump(mode="json") | known
+    classes, threshold = model.schema.classes, model.threshold
+    names = {*classes.naming.aliases, *classes.naming.shown}
+    known = {
+        "classes": [label for index, label in enumerate(classes.shown) if index not in classes.hidden],
+        "retired": [classes.show(label) for label in classes.labels if key(label) in classes.naming.retired],
+        "aliases": {old: classes.show(old) for old in sorted(names) if key(classes.show(old)) != old},
+        "dim": model.schema.dim,
+        "threshold": threshold and Threshold(classes.show(threshold.label), threshold.probability),
+        "version": model.version,
+    }
+    recipe: dict[str, Any] = msgspec.json.decode(model.pipeline.recipe.recipe_json())
+    return {"name": name} | model.spec.model_dump(mode="json") | recipe | known
+
+
+def events(model: Model) -> list[Event]:
+    alerts = [
+        Event(each.version, each.at, None, "drift", {"labelled": each.labelled})
+        for each in model.drift.alerts
+    ]
+    return sorted([*model.ledger.events, *alerts], key=lambda event: event.version)
+
+
+def snapshots(model: Model) -> list[Snapshot]:
+    ledger = model.ledger
+    return [Snapshot(name, version, version >= ledger.floor) for name, version in ledger.snapshots.items()]
+
+
+def standings(model: Model) -> list[Standing]:
+    return [challenger.standing() for challenger in model.challengers.values()]
 
 
 def state(model: Model, limit: int) -> dict[str, Any]:
-    common = {"learner": model.spec.learner.type, "classes": model.labels[:], "version": model.version}
+    common = {
+        "learner": model.pipeline.recipe.learner.type,
+        "classes": model.labels[:],
+        "version": model.version,
+    }
     return common | model.pipeline.describe(limit) | common
 
 
@@ -51,6 +85,10 @@ def metrics(model: Model, info: Info) -> Metrics:
         skipped_updates=model.skipped_updates,
         recent=model.progress.recent(),
         calibration=model.pipeline.calibrator.report(),
+        drift=model.drift.report(),
+        random_review=model.offers.report(),
+        challengers=standings(model),
+        rebuilding=model.ledger.owed,
         curve=model.progress.curve(),
         pending=info.usage.pending,
         horizons=horizons(info),
@@ -65,8 +103,10 @@ async def summary(store: Store, lanes: Lanes, name: str, info: Info) -> Summary:
     def look(model: Model) -> Summary:
         tally = model.tally
         recent = model.progress.recent().accuracy
+        drift = model.drift.report()
+        figures = model.version, tally.labelled, tally.mistakes, model.skipped_updates, recent, tally.baseline
         return Summary(
-            model.version, tally.labelled, tally.mistakes, model.skipped_updates, recent, tally.baseline
+            *figures, model.pipeline.recipe.learner.type, drift.alerts, drift.latest, model.ledger.owed
         )
 
     figures = await lanes.run(name, Query(look))
@@ -86,10 +126,10 @@ async def listing(store: Store, lanes: Lanes, prefix: str, cursor: str, limit: i
         except Problem:
             # A model that is busy or damaged must not hide the others.
             figures = msgspec.json.decode(info.summary or b"{}", type=Summary)
+        figures.learner = figures.learner or load_spec(info.spec).learner.type
         return Listed(
             **msgspec.structs.asdict(figures),
             name=name,
-            learner=load_spec(info.spec).learner.type,
             pending=info.usage.pending,
             horizons=horizons(info),
         )

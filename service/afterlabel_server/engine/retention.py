@@ -3,13 +3,14 @@
 import logging
 
 from afterlabel_server.engine import checkpoints, reports
-from afterlabel_server.engine.jobs import Query
+from afterlabel_server.engine.jobs import Append, Query
 from afterlabel_server.engine.lanes import Lanes
 from afterlabel_server.engine.slots import SECOND, now
 from afterlabel_server.model import checkpoint
+from afterlabel_server.model.entries import Trimmed
 from afterlabel_server.model.model import Model
 from afterlabel_server.model.spec import load_spec
-from afterlabel_server.store.protocol import Cursor, Diverged, Info, Store, Sweep
+from afterlabel_server.store.protocol import Checkpoint, Cursor, Diverged, Info, Store, Sweep
 
 log = logging.getLogger(__name__)
 MARK_SECONDS = 3600
@@ -61,9 +62,8 @@ class Keeper:
             usage = self.info.usage
             over_cap = usage.log_bytes > (self._caps.history_bytes or float("inf"))
             over_budget = level is not None and usage.history_bytes > level and self._worth_trimming()
-            if self.info.floor == self.info.head or not (over_cap or over_budget):
+            if not (over_cap or over_budget) or not await self._trim_once():
                 return
-            await self._trim_once()
             await self._look()
             await self.sweep()
 
@@ -73,23 +73,35 @@ class Keeper:
         size = kept[-1].blob.size if kept else lane.copy.nbytes if lane and lane.copy else 0
         return len(kept) > 2 or self.info.usage.log_bytes > max(2 * size, 64 << 10)
 
-    async def _trim_once(self) -> None:
+    async def _trim_once(self) -> bool:
         """To the oldest checkpoint above the floor, but never to the newest: one must be left to spare."""
-        base = next(
-            (each for each in self.info.checkpoints[:-1] if each.cursor.position > self.info.floor), None
-        )
-        if base is None:
-            taken = await self._lanes.run(self.name, Query(self._snapshot, rows=1000))
-            await checkpoints.save(self._store, self.name, *taken)
-        elif await checkpoints.read(self._store, self.name, base):
-            await self._store.trim(self.name, base.blob.id)
-            version = checkpoints.version_of(base)
-            log.info(
-                "History was trimmed for room", extra={"model": self.name, "history_from_version": version}
-            )
 
-    def _snapshot(self, model: Model) -> tuple[Cursor, int, memoryview]:
-        lane = self._lanes.get(self.name)
-        assert lane
-        assert lane.copy
-        return lane.copy.cursor, model.version, checkpoint.encode(model.state())
+        def choose(model: Model) -> Checkpoint | bool:
+            ledger = model.ledger
+            for kept in self.info.checkpoints[:-1]:
+                above = (
+                    kept.cursor.position > self.info.floor and checkpoints.version_of(kept) >= ledger.floor
+                )
+                if above and not ledger.owed and checkpoints.is_intact(kept, ledger):
+                    return kept
+            return not ledger.owed and model.version > ledger.floor
+
+        base = await self._lanes.run(self.name, Query(choose))
+        if isinstance(base, bool):
+            if base:
+                taken = await self._lanes.run(self.name, Query(self._snapshot, rows=1000))
+                await checkpoints.save(self._store, self.name, *taken)
+            return base
+        if old := await checkpoints.restore(self._store, self.name, self.info, base):
+            # Said in the log first, so that no edit can reach behind the new floor, nor a rebuild be under way.
+            trimmed = Trimmed(old.version, old.ledger.latest)
+            announce = Append(lambda model: trimmed if choose(model) == base else None)
+            await self._lanes.run(self.name, announce)
+            if announce.entry:
+                await self._store.trim(self.name, base.blob.id)
+                extra = {"model": self.name, "history_from_version": old.version}
+                log.info("History was trimmed for room", extra=extra)
+        return True
+
+    def _snapshot(self, model: Model) -> tuple[Cursor, str, memoryview]:
+        return self._lanes.copy(self.name).cursor, checkpoints.note(model), checkpoint.encode(model.state())

@@ -8,9 +8,10 @@ import msgspec
 
 from afterlabel_server.engine.messages import RowError
 from afterlabel_server.features.packed import Packed
-from afterlabel_server.model.entries import Id
+from afterlabel_server.model.entries import Attached, Example, Id
 from afterlabel_server.model.labels import Label
 from afterlabel_server.model.spec import Spec
+from afterlabel_server.problems import Problem
 from afterlabel_server.store.protocol import TAG_BYTES, Slot, slot_bytes
 
 SECOND = 1_000_000
@@ -20,16 +21,23 @@ class Pending(msgspec.Struct, array_like=True, tag=0, gc=False):
     at: int
     served: Label | None
     features: Packed
+    attached: Attached | None = None
+    joined: bool = True
+    """False if it is here only because its label, which came with no prediction, was taken back."""
 
 
 class Mark(msgspec.Struct, array_like=True, tag=1, gc=False):
     """An id that has its label."""
 
-    row: int
+    since: int
+    """Its label came after this version."""
     digest: int
     label: Label
     joined: bool
     served: Label | None
+    metadata: bytes = b""
+    settled: int = 0
+    """If a rebuild wrote this, the position at which that began."""
 
 
 class Receipt(msgspec.Struct, array_like=True, tag=2, gc=False):
@@ -40,7 +48,15 @@ class Receipt(msgspec.Struct, array_like=True, tag=2, gc=False):
     skipped: list[RowError]
 
 
-Record = Pending | Mark | Receipt
+class Done(msgspec.Struct, array_like=True, tag=3, gc=False):
+    """The same for an edit."""
+
+    fingerprint: int
+    labels: int
+    version: int = 0
+
+
+Record = Pending | Mark | Receipt | Done
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Record).decode
@@ -57,6 +73,22 @@ def new_id() -> str:
 
 def id_key(id: Id) -> bytes:
     return f"i{id}".encode()
+
+
+def id_of(key: bytes) -> str:
+    return key[1:].decode()
+
+
+def mark_of(example: Example, since: int, label: Label, settled: int = 0) -> Mark:
+    metadata = example.attached.metadata if example.attached else b""
+    return Mark(since, example.features.digest(), label, example.joined, example.served, metadata, settled)
+
+
+def key_reused() -> Problem:
+    return Problem(
+        "idempotency_conflict",
+        "This Idempotency-Key was used for another request. Make a new key for each new request.",
+    )
 
 
 def receipt_key(key: str) -> bytes:

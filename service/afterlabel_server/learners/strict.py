@@ -16,8 +16,9 @@ class Strict(BaseModel):
     @classmethod
     def _refuse_unknown_fields(cls, given: Any) -> Any:
         if isinstance(given, dict):
+            known = [field.alias or name for name, field in cls.model_fields.items()]
             for name in given:
-                if name not in cls.model_fields:
+                if name not in known:
                     shown = str(name)[:100]
-                    raise ValueError(f"unknown field {shown!r}; {suggest(shown, cls.model_fields)}")
+                    raise ValueError(f"unknown field {shown!r}; {suggest(shown, known)}")
         return given

@@ -1,8 +1,8 @@
 """Turns any learner's scores into probabilities.
 
-The probabilities are a softmax of the scores. Its sharpness is set so that, over the latest examples, scored
-before they were learned, the mean confidence equals the accuracy. Unlike a fit of the log loss, that gives
-one wild example no more say than any other.
+A class's probability falls with a power of its score's gap to the best. The sharpness of that fall is set so
+that, over the latest examples, scored before they were learned, the mean confidence equals the accuracy. Unlike
+a fit of the log loss, that gives one wild example no more say than any other.
 """
 
 import math
@@ -17,6 +17,7 @@ from afterlabel_server.learners.base import grown
 
 BINS = 10
 _BLOCK = 64
+_LOWEST, _HIGHEST = -4.0, 9.0
 _FAR = 1e300
 """The gap of a class that did not exist yet."""
 
@@ -38,23 +39,28 @@ class Calibrator:
     def __init__(self, offsets: bool = False) -> None:
         """Class weights tilt the scores. `offsets` tilts the probabilities back to how often each class occurs."""
         self._offsets: Array | None = np.zeros(0) if offsets else None
-        self._truths: list[int] = []
-        self._bins: Array = np.zeros((3, BINS))
-        """Answers, their summed confidence, and those that were right."""
-        self._seen = 0
-        self._sharpness = 0.0
+        self._scale, self._power, self._level = 0.0, 1.0, 0.0
+        """The typical gap, the power, and the log of the sharpness."""
+        self._seen = self._fits = 0
         self._gaps: Array = np.zeros((0, 0))
         """For each class and recent example, how far its score lay below the best."""
+        self._truths: list[int] = []
         self._choices: list[int] = []
         self._waiting: list[Array] = []
+        self._bins: Array = np.zeros((3, BINS))
+        """Answers, their summed confidence, and those that were right."""
 
     def probabilities(self, scores: Array) -> Array:
         gaps = scores.max() - scores
-        sharpness = self._sharpness or 1 / max(float(gaps.max()), 1 / _FAR)
-        odds: Array = np.exp(np.minimum(gaps, min(700 / sharpness, _FAR)) * -sharpness)
+        scale = self._scale or max(float(gaps.max()), 1 / _FAR)
+        return self._shares(_spread(gaps, scale, self._power), self._level)
+
+    def _shares(self, spreads: Array, level: float) -> Array:
+        """Classes run along the first axis."""
+        odds: Array = np.exp(np.maximum(spreads * -math.exp(level), -200.0))
         if self._offsets is not None:
-            odds *= np.exp(grown(self._offsets, len(odds)))
-        odds /= odds.sum()
+            odds = (odds.T * np.exp(grown(self._offsets, len(odds)))).T
+        odds /= odds.sum(axis=0)
         return odds
 
     def observe(self, scores: Array, truth: int, choice: int) -> None:
@@ -77,23 +83,15 @@ class Calibrator:
         gaps = np.full((classes, old.shape[1] + new), _FAR)
         gaps[: len(old), : old.shape[1]] = old
         gaps[:, -new:] = scores.max(axis=0) - scores
-        self._gaps = gaps
+        self._gaps, self._waiting = gaps, []
         self._truths, self._choices = self._truths[-gaps.shape[1] :], self._choices[-gaps.shape[1] :]
-        if self._sharpness:
-            # These were scored with the sharpness that still stands.
-            exponents = np.minimum(gaps[:, -new:], min(700 / self._sharpness, _FAR)) * self._sharpness
-            confidence = self._shares(exponents)[self._choices[-new:], np.arange(new)]
+        if self._scale:
+            # These were answered with the fit that still stands.
+            shares = self._shares(_spread(gaps[:, -new:], self._scale, self._power), self._level)
+            confidence = shares[self._choices[-new:], np.arange(new)]
             at = np.minimum(confidence * BINS, BINS - 1).astype(np.intp)
             right = np.equal(self._truths[-new:], self._choices[-new:])
             self._bins += [np.bincount(at, weights, BINS) for weights in (None, confidence, right)]
-        self._waiting = []
-
-    def _shares(self, exponents: Array) -> Array:
-        odds: Array = np.exp(-np.minimum(exponents, 40.0))
-        if self._offsets is not None:
-            odds *= np.exp(grown(self._offsets, len(odds)))[:, None]
-        odds /= odds.sum(axis=0)
-        return odds
 
     def _fit(self) -> None:
         latest = self._gaps[:, -16:]
@@ -101,39 +99,52 @@ class Calibrator:
         if not len(apart):
             return
         scale = float(apart[len(apart) // 2])
-        gaps = np.minimum(self._gaps, min(1e6 * scale, _FAR)) / scale
-        truths, choices = np.array(self._truths), np.array(self._choices)
-        low, high = -4.0, 9.0
-        level = min(max(math.log(self._sharpness) + math.log(scale), low), high) if self._sharpness else 0.0
-        if self._offsets is not None:
-            counts = np.bincount(truths, minlength=len(gaps)) + 0.5
-            for _ in range(3):
-                expected = self._shares(gaps * math.exp(level)).sum(axis=1) + 0.5
-                self._offsets = (grown(self._offsets, len(gaps)) + np.log(counts / expected)).clip(-20, 20)
-            self._fit_tilted(gaps, truths, level, scale)
-            return
-        target = ((truths == choices).sum() + 1) / (len(truths) + 2)
+        if self._scale:
+            self._level += self._power * (math.log(scale) - math.log(self._scale))
+        self._scale, self._level = scale, min(max(self._level, _LOWEST), _HIGHEST)
+        self._fits += 1
+        powers = [self._power]
+        if self._fits % 8 == 0 and len(self._truths) >= 128:
+            powers += [power for power in (self._power - 0.125, self._power + 0.125) if 0.5 <= power <= 1]
+        spreads = {power: _spread(self._gaps, scale, power) for power in powers}
+        truths = np.array(self._truths)
+        if self._offsets is None:
+            right = int((truths == self._choices).sum())
+            fits = [
+                (power, self._matched(spreads[power], (right + 1) / (len(truths) + 2))) for power in powers
+            ]
+        else:
+            # With offsets, accuracy says little about sharpness, so the Brier score leads.
+            self._match_counts(spreads[self._power], truths)
+            fits = [(power, self._level + step) for power in powers for step in (0.0, -0.05, 0.05, -0.3, 0.3)]
+
+        def brier(fit: tuple[float, float]) -> float:
+            shares = self._shares(spreads[fit[0]], fit[1])
+            return float((shares * shares).sum() - 2 * shares[truths, np.arange(len(truths))].sum())
+
+        self._power, self._level = min(fits, key=brier) if len(fits) > 1 else fits[0]
+
+    def _matched(self, spreads: Array, accuracy: float) -> float:
+        """The level at which the mean confidence is this, by Newton's method within a bracket."""
+        level, low, high = self._level, _LOWEST, _HIGHEST
         for _ in range(12):
-            odds = np.exp(np.maximum(gaps * -math.exp(level), -40.0))
+            odds = np.exp(np.maximum(spreads * -math.exp(level), -40.0))
             confidence = 1 / odds.sum(axis=0)
-            excess = float(confidence.mean()) - target
+            excess = float(confidence.mean()) - accuracy
             low, high = (low, level) if excess > 0 else (level, high)
-            slope = float((confidence**2 * (odds * gaps).sum(axis=0)).mean()) * math.exp(level)
+            slope = float((confidence**2 * (odds * spreads).sum(axis=0)).mean()) * math.exp(level)
             newton = level - excess / max(slope, 1e-9)
             level = newton if low <= newton <= high else (low + high) / 2
             if abs(excess) < 0.01:
                 break
-        self._sharpness = min(math.exp(level) / scale, _FAR)
+        return level
 
-    def _fit_tilted(self, gaps: Array, truths: Array, level: float, scale: float) -> None:
-        """With offsets, accuracy says little about sharpness, so this steps toward a lower Brier score."""
-
-        def loss(at: float) -> float:
-            shares = self._shares(gaps * math.exp(at))
-            return float((shares * shares).sum() - 2 * shares[truths, np.arange(len(truths))].sum())
-
-        level = min((level + step for step in (0.0, -0.05, 0.05, -0.3, 0.3)), key=loss)
-        self._sharpness = min(math.exp(level) / scale, _FAR)
+    def _match_counts(self, spreads: Array, truths: Array) -> None:
+        assert self._offsets is not None
+        counts = np.bincount(truths, minlength=len(spreads)) + 0.5
+        for _ in range(3):
+            expected = self._shares(spreads, self._level).sum(axis=1) + 0.5
+            self._offsets = (grown(self._offsets, len(spreads)) + np.log(counts / expected)).clip(-20, 20)
 
     def report(self) -> Calibration:
         total = self._bins[0].sum()
@@ -148,8 +159,7 @@ class Calibrator:
 
     def state(self) -> State:
         return {
-            "seen": self._seen,
-            "sharpness": self._sharpness,
+            "fit": [self._seen, self._fits, self._scale, self._power, self._level],
             "gaps": self._gaps,
             "answers": np.array([self._truths, self._choices], np.int16),
             "offsets": self._offsets,
@@ -158,7 +168,13 @@ class Calibrator:
         }
 
     def restore(self, state: State) -> None:
-        self._seen, self._sharpness, self._gaps = state["seen"], state["sharpness"], state["gaps"]
+        self._seen, self._fits, self._scale, self._power, self._level = state["fit"]
+        self._gaps = state["gaps"]
         self._truths, self._choices = state["answers"].tolist()
         self._offsets, self._bins = state["offsets"], state["bins"]
         self._waiting = list(state["waiting"])
+
+
+def _spread(gaps: Array, scale: float, power: float) -> Array:
+    ratios: Array = np.minimum(gaps, min(1e6 * scale, _FAR)) / scale
+    return ratios if power == 1 else ratios**power

@@ -9,14 +9,16 @@ import json
 import math
 import struct
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeVar
 
+import msgspec
 import numpy as np
 from xxhash import xxh3_64_digest
 
 from afterlabel_server.features.vectors import Array
 from afterlabel_server.learners import State
 
+T = TypeVar("T")
 FORMAT = 1
 _MAGIC = b"aflbckpt"
 _HEADER = struct.Struct("<8s8sII")
@@ -78,6 +80,15 @@ def decode(data: bytes | memoryview) -> State:
 
     state: State = json.loads(bytes(data[_HEADER.size : start]), object_hook=fetch)
     return state
+
+
+def packed(value: msgspec.Struct) -> Array:
+    """For a part of a state that has users' text as keys, which must not be taken for an array's."""
+    return np.frombuffer(msgspec.msgpack.encode(value), np.uint8)
+
+
+def unpacked(array: Array, shape: type[T]) -> T:
+    return msgspec.msgpack.decode(array.data, type=shape)
 
 
 def arrays_in(state: Any) -> Iterator[Array]:

@@ -1,6 +1,10 @@
-"""What the log holds. Entries name classes by label, never by number, so each can be read alone."""
+"""What the log holds. Entries name a class by the label that it first had, never by number.
+
+Each example, correction and edit takes one version. A note takes none.
+"""
 
 import msgspec
+from msgspec import Struct
 
 from afterlabel_server.features.packed import Packed
 from afterlabel_server.model.labels import Label
@@ -8,7 +12,15 @@ from afterlabel_server.model.labels import Label
 Id = str | int
 
 
-class Example(msgspec.Struct, array_like=True, gc=False):
+class Attached(Struct, array_like=True, frozen=True, gc=False):
+    """What a person needs to recognise an example."""
+
+    metadata: bytes = b""
+    """JSON."""
+    thumbnail: bytes = b""
+
+
+class Example(Struct, array_like=True, gc=False):
     id: Id | None
     features: Packed
     label: Label
@@ -16,31 +28,183 @@ class Example(msgspec.Struct, array_like=True, gc=False):
     joined: bool
     """Whether a prediction came first. If not, the example is scored when it is applied."""
     served: Label | None
+    attached: Attached | None = None
 
 
-class Labelled(msgspec.Struct, array_like=True, tag="labelled", gc=False):
+class Correction(Struct, array_like=True, gc=False):
+    """Another label for the example with this id and these features, which came after version `since`."""
+
+    id: Id
+    digest: int
+    since: int
+    label: Label
+
+
+class Labelled(Struct, array_like=True, tag="labelled", gc=False):
     at: int
     source: str | None
     examples: list[Example]
+    corrections: list[Correction] = []
+    by: str | None = None
 
 
-class Threshold(msgspec.Struct):
+class Note(Struct, array_like=True, tag=str.lower, kw_only=True):
+    at: int = 0
+    by: str | None = None
+
+
+class Edit(Note, kw_only=True):
+    reach: int | None = None
+    """For one that changes the past: the last version that it leaves as it was. It needs a rebuild."""
+
+
+class Threshold(Struct):
     """Answer `label` exactly when its probability is at least `probability`."""
 
     label: Label
     probability: float
 
 
-class Thresholded(msgspec.Struct, array_like=True, tag="thresholded"):
-    at: int
+class Thresholded(Edit):
     threshold: Threshold | None
 
 
-LogEntry = Labelled | Thresholded
+class Added(Edit):
+    label: Label
 
 
-def rows_in(entry: LogEntry) -> int:
-    return len(entry.examples) if isinstance(entry, Labelled) else 1
+class Renamed(Edit):
+    label: Label
+    to: Label
+
+
+class Retired(Edit):
+    label: Label
+
+
+class Merged(Edit):
+    label: Label
+    into: Label
+
+
+class Selection(Struct, array_like=True):
+    """The labels that meet every condition. Ranges include both ends."""
+
+    first: int
+    last: int
+    ids: dict[str, int] | None = None
+    """Each with the version that its label came after."""
+    source: str | None = None
+    since: int | None = None
+    until: int | None = None
+
+    def holds(self, version: int, id: Id | None, source: str | None, at: int) -> bool:
+        return (
+            self.first <= version <= self.last
+            and (self.ids is None or (id is not None and self.ids.get(str(id), version) < version))
+            and (self.source is None or self.source == source)
+            and (self.since is None or self.since <= at)
+            and (self.until is None or at <= self.until)
+        )
+
+
+class Retracted(Edit):
+    selection: Selection
+    labels: int
+
+
+class RolledBack(Edit):
+    to: int
+    labels: int
+
+
+class Challenged(Edit):
+    """Its version identifies the challenger, which starts to learn at `reach`."""
+
+    name: str
+    recipe: bytes
+
+
+class Promoted(Edit):
+    name: str
+    challenger: int
+
+
+class Dismissed(Edit):
+    name: str
+    challenger: int
+
+
+class Named(Note):
+    """A snapshot, or with no version its removal."""
+
+    name: str
+    version: int | None
+
+
+class Seeded(Note):
+    """The start of a model that was copied from another, or else imported."""
+
+    copy_of: str | None
+
+
+class Offered(Note):
+    """Pending predictions that one reviewer holds."""
+
+    until: int
+    doubtful: list[str]
+    random: list[str]
+
+
+class Claimed(Note):
+    """A worker is rebuilding. It says so again every second, and the last to have said so may finish."""
+
+    worker: bytes
+    progress: float
+
+
+class Rebuilt(Note):
+    """From here on, serve a state that honours every edit up to this version. This checkpoint holds one."""
+
+    honours: int
+    position: int
+    token: bytes
+    blob: bytes
+    size: int
+
+
+class Trimmed(Note):
+    """From here on, no edit may reach before this version, whose newest label came at `latest`."""
+
+    version: int
+    latest: int
+
+
+LogEntry = (
+    Labelled
+    | Thresholded
+    | Added
+    | Renamed
+    | Retired
+    | Merged
+    | Retracted
+    | RolledBack
+    | Challenged
+    | Promoted
+    | Dismissed
+    | Named
+    | Seeded
+    | Offered
+    | Claimed
+    | Rebuilt
+    | Trimmed
+)
+
+
+def versions_in(entry: LogEntry) -> int:
+    if isinstance(entry, Labelled):
+        return len(entry.examples) + len(entry.corrections)
+    return isinstance(entry, Edit)
 
 
 encode_entry = msgspec.msgpack.Encoder().encode

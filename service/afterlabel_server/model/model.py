@@ -1,6 +1,6 @@
 """A model: the fold of its log. Its state depends on the entries and their order, and on nothing else."""
 
-import logging
+from dataclasses import replace
 from typing import NamedTuple
 
 import msgspec
@@ -8,17 +8,22 @@ import numpy as np
 
 from afterlabel_server.features.packed import Packed
 from afterlabel_server.features.vectors import Array
-from afterlabel_server.learners import NotFinite, State
-from afterlabel_server.model.checkpoint import arrays_in
-from afterlabel_server.model.entries import Example, LogEntry, Threshold, Thresholded
-from afterlabel_server.model.labels import Label
+from afterlabel_server.learners import State
+from afterlabel_server.model import entries
+from afterlabel_server.model.challenger import Challenger
+from afterlabel_server.model.checkpoint import arrays_in, packed, unpacked
+from afterlabel_server.model.drift import Drift
+from afterlabel_server.model.entries import Example, Labelled, LogEntry, Threshold
+from afterlabel_server.model.labels import Classes, Label, Naming, key
+from afterlabel_server.model.ledger import Ledger
 from afterlabel_server.model.metrics import NO_ANSWER, Progress, Tally
+from afterlabel_server.model.offers import Offers
 from afterlabel_server.model.pipeline import Pipeline
+from afterlabel_server.model.recipe import load_recipe
+from afterlabel_server.model.revision import Revision
 from afterlabel_server.model.schema import Growth, Schema
 from afterlabel_server.model.spec import Spec
 from afterlabel_server.problems import Problem
-
-log = logging.getLogger(__name__)
 
 
 class Outcome(NamedTuple):
@@ -35,149 +40,254 @@ class Answer(NamedTuple):
     probabilities: Array | None
 
 
+def is_opaque(state: State) -> bool:
+    """Whether restoring this state would load River's objects."""
+    pipelines = [state["pipeline"], *(own["pipeline"] for _, own in state["challengers"])]
+    return any(load_recipe(each["recipe"].encode()).learner.opaque for each in pipelines)
+
+
 class Model:
-    def __init__(self, spec: Spec) -> None:
-        self.spec = spec
-        self.schema = Schema(spec.declared, spec.new_classes == "refuse", spec.dim, spec.dim or 0)
-        self.pipeline = Pipeline(spec, spec.setting)
+    def __init__(self, spec: Spec, revision: Revision | None = None) -> None:
+        """With a revision, the start from which its entries are learned again."""
+        self.spec, self.setting, declared = spec, spec.setting, spec.declared
+        closed = spec.new_classes == "refuse"
+        if revision:
+            declared = list(
+                {key(label): label for label in (revision.merged(0, each) for each in declared)}.values()
+            )
+            self.setting = replace(
+                self.setting, binary=closed and len(declared) == 2 and not revision.adds_class
+            )
+        self.ledger = Ledger()
+        self.honoured = 0
+        """Edits up to this version are part of what was learned. Later ones wait for a rebuild."""
+        self.schema = Schema(Classes(declared), closed, spec.dim, spec.dim or 0)
+        self.born = [0] * len(declared)
+        """For each class, the last version without it."""
+        self.pipeline = Pipeline(spec, self.setting)
+        self.challengers: dict[int, Challenger] = {}
         self.threshold: Threshold | None = None
-        self.tally = Tally()
-        self.progress = Progress()
-        self.version = 0
-        self.update_mistakes = 0
-        self.skipped_updates = 0
-        self.pipeline.require_room(spec.dim, self.schema.width, len(spec.declared))
+        self.pipeline.require_room(spec.dim, self.schema.width, len(declared))
+        self.forget_metrics()
+
+    def forget_metrics(self) -> None:
+        self.tally, self.progress, self.drift, self.offers = Tally(), Progress(), Drift(), Offers()
+        self.update_mistakes = self.skipped_updates = 0
         self._resize()
 
     @property
+    def version(self) -> int:
+        return self.ledger.version
+
+    @property
+    def stale(self) -> bool:
+        """A rebuild has finished, and this is not its result."""
+        return self.ledger.announced > self.honoured
+
+    @property
     def labels(self) -> list[Label]:
-        return self.schema.classes.labels
+        return self.schema.classes.shown
 
     def _resize(self) -> None:
+        schema = self.schema
         self.tally.resize(len(self.labels))
-        if self.schema.width and self.labels:
-            self.pipeline.resize(self.schema.width, self.labels)
-
-    def check(self, features: Packed) -> None:
-        self.schema.check(features)
-        self.pipeline.check(features.vector(), len(self.labels))
+        if schema.width and self.labels:
+            self.pipeline.resize(schema.width, schema.classes.labels)
+            for challenger in self.challengers.values():
+                if challenger.live:
+                    challenger.resize(schema.dim, schema.width, schema.classes.labels)
 
     def answer(self, features: Packed) -> Answer | None:
         """None while no class is known. Changes nothing."""
-        self.check(features)
-        if not self.labels:
+        self.schema.check(features)
+        self.pipeline.check(features.vector(), len(self.labels))
+        hidden = self.schema.classes.hidden
+        if len(self.labels) == len(hidden):
             return None
         pipeline = self.pipeline if self.schema.width else self._untaught(features)
         scores = pipeline.scores(self.schema.fit(features))
-        probabilities = pipeline.calibrator.probabilities(scores) if len(scores) > 1 else None
+        probabilities = self._probabilities(scores) if len(scores) - len(hidden) > 1 else None
         return Answer(self._decide(scores, pipeline.learner.choose(scores)), scores, probabilities)
 
+    def _probabilities(self, scores: Array) -> Array:
+        if not (hidden := self.schema.classes.hidden):
+            return self.pipeline.calibrator.probabilities(scores)
+        scores = scores.copy()
+        scores[hidden] = scores.min()
+        shares = self.pipeline.calibrator.probabilities(scores)
+        shares[hidden] = 0
+        return shares / float(shares.sum())
+
     def _decide(self, scores: Array, choice: int) -> int:
-        """The learner's choice, unless a threshold overrules it."""
-        if self.threshold is None or len(scores) < 2:
+        """The learner's choice, unless a threshold or a retired class overrules it."""
+        classes = self.schema.classes
+        if self.threshold is None and not classes.hidden:
             return choice
-        watched = self.schema.classes.exact(self.threshold.label)
-        if watched is None:
+        barred = classes.hidden
+        watched = classes.exact(self.threshold.label) if self.threshold else None
+        if self.threshold and watched is not None and watched not in barred and len(scores) - len(barred) > 1:
+            if self._probabilities(scores)[watched] >= self.threshold.probability:
+                return watched
+            barred = [*barred, watched]
+        if choice not in barred:
             return choice
-        if self.pipeline.calibrator.probabilities(scores)[watched] >= self.threshold.probability:
-            return watched
         others = scores.copy()
-        others[watched] = -np.inf
+        others[barred] = -np.inf
         return int(others.argmax())
 
     def _untaught(self, features: Packed) -> Pipeline:
         """Stands in while classes are declared but no label has fixed the number of features."""
-        pipeline = Pipeline(self.spec, self.spec.setting)
+        pipeline = Pipeline(self.pipeline.recipe, self.setting)
         dim, width = self.schema.shape_for(features)
         pipeline.require_room(dim, width, len(self.labels))
-        pipeline.resize(width, self.labels)
+        pipeline.resize(width, self.schema.classes.labels)
         return pipeline
 
-    def apply(self, entry: LogEntry) -> list[Outcome]:
-        if isinstance(entry, Thresholded):
-            self.version += 1
-            self.threshold = entry.threshold
-            return []
-        return [self._apply(example) for example in entry.examples]
+    def apply(self, entry: LogEntry, revision: Revision | None = None) -> list[Outcome]:
+        """With a revision, as if the labels had always been what later edits made them."""
+        before = self.version
+        if revision:
+            self._start_challengers(revision)
+        self.ledger.apply(entry)
+        if isinstance(entry, Labelled):
+            numbered = list(enumerate(entry.examples, before + 1))
+            if revision:
+                revised = (
+                    (version, self.revised(version, entry, each, revision)) for version, each in numbered
+                )
+                numbered = [(version, each) for version, each in revised if each]
+            return [self._learn(version, entry.at, example) for version, example in numbered]
+        if isinstance(entry, entries.Offered):
+            self.offers.apply(entry)
+        elif isinstance(entry, entries.Edit) and (revision is None or revision.lives(self.version)):
+            self._edit(entry, revision)
+        return []
 
-    def _apply(self, example: Example) -> Outcome:
-        self.version += 1
+    def revised(self, version: int, entry: Labelled, example: Example, revision: Revision) -> Example | None:
+        claim = revision.verdict(version, entry, example)
+        if claim is None:
+            return None
+        identity = self.schema.classes.identity
+        served = None if example.served is None else revision.merged(version, identity(example.served))
+        label = revision.merged(version, identity(claim.label))
+        return msgspec.structs.replace(example, label=label, served=served)
+
+    def _start_challengers(self, revision: Revision) -> None:
+        for version, edit in revision.challenges.items():
+            if (edit.reach or 0) <= self.version < version and version not in self.challengers:
+                self.challengers[version] = Challenger(edit.name, edit.recipe, self.setting, started=True)
+                self._resize()
+
+    def _edit(self, edit: entries.Edit, revision: Revision | None) -> None:
+        """What an edit names may be gone since a rollback. Then it does nothing."""
+        schema = self.schema
+        match edit:
+            case entries.Thresholded():
+                self.threshold = edit.threshold
+            case entries.Added():
+                label = revision.merged(self.version, edit.label) if revision else edit.label
+                schema.classes = schema.classes.with_retired(edit.label, False)
+                if schema.classes.exact(label) is None and not self.setting.binary:
+                    self._grow(Growth(schema.dim, schema.width, label), self.version)
+            case entries.Renamed():
+                schema.classes = schema.classes.renamed(edit.label, edit.to)
+            case entries.Retired():
+                schema.classes = schema.classes.with_retired(edit.label, True)
+            case entries.Merged():
+                schema.classes = schema.classes.merged(edit.label, edit.into)
+            case entries.Challenged() if self.version not in self.challengers:
+                self.challengers[self.version] = Challenger(
+                    edit.name, edit.recipe, self.setting, started=False
+                )
+            case entries.Dismissed():
+                self.challengers.pop(edit.challenger, None)
+            case entries.Promoted() if (found := self.challengers.get(edit.challenger)) and found.live:
+                self.pipeline = found.swap(self.pipeline)
+
+    def _learn(self, version: int, at: int, example: Example) -> Outcome:
         classes = self.schema.classes
         try:
             truth, growth = self.schema.admit(example.features, example.label, self.pipeline)
         except Problem:
             self.skipped_updates += 1
-            return Outcome(example.label, example.served, False, False, self.version)
+            return Outcome(example.label, example.served, False, False, version)
         new_class = truth == len(classes)
-        if new_class:
-            # The answer from before the class existed; afterwards its untaught score might win by chance.
-            before = self._before(example.features)
+        # The answer from before the class existed; afterwards its untaught score might win by chance.
+        current = answer = self._before(example.features) if new_class else NO_ANSWER
         if growth:
-            self._grow(growth)
-        scores = self._learn(example, truth)
-        if new_class:
-            current = answer = before
-        elif scores is None:
-            current = answer = NO_ANSWER
-        else:
-            current = self.pipeline.learner.choose(scores)
+            self._grow(growth, version)
+        x = example.features.vector()
+        scores = self.pipeline.try_to_learn(x, truth, example.weight)
+        if scores is None:
+            self.skipped_updates += 1
+        elif not new_class:
+            current = self.pipeline.judge(scores, truth)
             answer = self._decide(scores, current)
-            if len(scores) > 1:
-                self.pipeline.calibrator.observe(scores, truth, current)
+        for challenger in self.challengers.values():
+            if challenger.live:
+                challenger.learn(x, truth, example.weight, None if new_class else current == truth)
         self.update_mistakes += current != truth
         if example.joined:
             served = None if example.served is None else classes.exact(example.served)
             answer = NO_ANSWER if served is None else served
+        wrong = answer != truth
         self.tally.add(truth, answer)
-        self.progress.add(answer != truth)
-        predicted = None if answer == NO_ANSWER else classes.labels[answer]
-        return Outcome(classes.labels[truth], predicted, answer == truth, new_class, self.version)
+        self.progress.add(wrong)
+        if not (self.offers.open and self.offers.close(example.id, wrong)):
+            self.drift.add(wrong, version, at, self.tally.labelled)
+        predicted = None if answer == NO_ANSWER else classes.shown[answer]
+        return Outcome(classes.shown[truth], predicted, not wrong, new_class, version)
 
     def _before(self, features: Packed) -> int:
         try:
             answer = self.answer(features)
         except Problem:
             return NO_ANSWER
-        return answer.choice if answer else NO_ANSWER
+        return int(answer.choice) if answer else NO_ANSWER
 
-    def _grow(self, growth: Growth) -> None:
+    def _grow(self, growth: Growth, version: int) -> None:
         self.schema.grow(growth)
+        self.born += [version - 1] * (len(self.labels) - len(self.born))
         self._resize()
-
-    def _learn(self, example: Example, truth: int) -> Array | None:
-        try:
-            return self.pipeline.learn(example.features.vector(), truth, example.weight)
-        except MemoryError:
-            raise  # another worker would not have skipped this example
-        except Exception as error:
-            if not isinstance(error, NotFinite):
-                log.exception("The learner failed on version %d, which is skipped", self.version)
-            self.skipped_updates += 1
-            return None
 
     def state(self) -> State:
         """Shares its arrays with the model: encode it before the next entry is applied."""
+        schema = self.schema
         return {
-            "classes": self.labels,
-            "dim": self.schema.dim,
-            "width": self.schema.width,
-            "counts": [self.version, self.update_mistakes, self.skipped_updates],
+            "ledger": packed(self.ledger),
+            "classes": schema.classes.labels,
+            "naming": packed(schema.classes.naming),
+            "born": self.born,
+            "shape": [schema.dim, schema.width, self.setting.binary],
+            "counts": [self.honoured, self.update_mistakes, self.skipped_updates],
             "pipeline": self.pipeline.state(),
+            "challengers": [[version, each.state()] for version, each in self.challengers.items()],
             "threshold": msgspec.to_builtins(self.threshold),
+            "offers": packed(self.offers),
             "tally": self.tally.state(),
             "progress": self.progress.state(),
+            "drift": self.drift.state(),
         }
 
     def restore(self, state: State) -> None:
-        self.schema = Schema(state["classes"], self.schema.closed, state["dim"], state["width"])
-        self.version, self.update_mistakes, self.skipped_updates = state["counts"]
+        self.ledger, self.offers = unpacked(state["ledger"], Ledger), unpacked(state["offers"], Offers)
+        dim, width, binary = state["shape"]
+        classes = Classes(state["classes"], unpacked(state["naming"], Naming))
+        self.schema, self.born = Schema(classes, self.schema.closed, dim, width), state["born"]
+        self.setting = replace(self.setting, binary=binary)
+        self.honoured, self.update_mistakes, self.skipped_updates = state["counts"]
+        self.pipeline = Pipeline(load_recipe(state["pipeline"]["recipe"].encode()), self.setting)
         self.pipeline.restore(state["pipeline"])
+        self.challengers = {
+            version: Challenger.restored(own, self.setting) for version, own in state["challengers"]
+        }
         self.threshold = msgspec.convert(state["threshold"], Threshold | None)
-        self.tally.restore(state["tally"])
-        self.progress.restore(state["progress"])
+        for name in "tally", "progress", "drift":
+            getattr(self, name).restore(state[name])
 
     def nbytes(self) -> int:
         """Memory in use, with an allowance for the Python objects around the arrays."""
         state = self.state()
-        python = 8192 + 512 * len(self.labels) + 128 * len(state["tally"]["cells"])
+        python = 16384 + 512 * len(self.labels) + 128 * len(state["tally"]["cells"])
+        python += 8 * (state["ledger"].nbytes + state["offers"].nbytes)
         return python + sum(array.nbytes for array in arrays_in(state))

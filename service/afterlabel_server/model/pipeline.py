@@ -1,15 +1,17 @@
 """A recipe at work: transforms, class weights, the learner and its calibration."""
 
+import logging
 from typing import Any
 
 from afterlabel_server import limits
 from afterlabel_server.features.vectors import Array, Vector
-from afterlabel_server.learners import Setting, State, make_learner
+from afterlabel_server.learners import NotFinite, Setting, State, make_learner
 from afterlabel_server.model.calibration import Calibrator
 from afterlabel_server.model.labels import Label, key
 from afterlabel_server.model.recipe import Recipe
 from afterlabel_server.problems import Problem
 
+log = logging.getLogger(__name__)
 MOST_BALANCE = 100.0
 """The most that "balanced" multiplies a weight by."""
 
@@ -89,11 +91,30 @@ class Pipeline:
         self._seen += 1
         return scores
 
+    def try_to_learn(self, x: Vector, y: int, weight: float) -> Array | None:
+        """None if the update failed, which must not block the labels after it."""
+        try:
+            return self.learn(x, y, weight)
+        except MemoryError:
+            raise  # another worker would not have skipped this example
+        except Exception as error:
+            if not isinstance(error, NotFinite):
+                log.exception("The learner failed on a label, which is skipped")
+            return None
+
+    def judge(self, scores: Array, truth: int) -> int:
+        """The learner's choice from scores that it gave before it knew the truth. Calibration learns from it."""
+        choice = self.learner.choose(scores)
+        if len(scores) > 1:
+            self.calibrator.observe(scores, truth, choice)
+        return choice
+
     def describe(self, limit: int) -> dict[str, Any]:
         return self.learner.describe(limit) if self._counts else {}
 
     def state(self) -> State:
         return {
+            "recipe": self.recipe.recipe_json(),
             "transforms": [transform.state() for transform in self.transforms],
             "learner": self.learner.state(),
             "calibrator": self.calibrator.state(),

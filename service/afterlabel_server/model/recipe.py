@@ -1,5 +1,6 @@
 """How a model learns: its transforms, its learner and its class weights."""
 
+from functools import lru_cache
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag
@@ -105,3 +106,12 @@ class Recipe(Strict):
     class_weight: ClassWeight | None = Field(
         None, description='"balanced" makes rare classes count as much as common ones; or a weight by label.'
     )
+
+    def recipe_json(self) -> str:
+        """Without the other fields of a spec."""
+        return self.model_dump_json(include=set(Recipe.model_fields))
+
+
+@lru_cache(256)
+def load_recipe(stored: bytes) -> Recipe:
+    return Recipe.model_validate_json(stored)

@@ -21,8 +21,8 @@ class Growth(NamedTuple):
 
 
 class Schema:
-    def __init__(self, labels: list[Label], closed: bool, dim: int | None, width: int) -> None:
-        self.classes = Classes(labels)
+    def __init__(self, classes: Classes, closed: bool, dim: int | None, width: int) -> None:
+        self.classes = classes
         self.closed = closed
         self.dim = dim
         self.width = width
@@ -30,7 +30,7 @@ class Schema:
         gave none; then `dim` stays open and the width doubles as higher indices are labelled."""
 
     def draft(self) -> "Schema":
-        return Schema(self.classes.labels, self.closed, self.dim, self.width)
+        return Schema(Classes(self.classes.labels, self.classes.naming), self.closed, self.dim, self.width)
 
     def check(self, features: Packed) -> None:
         if self.dim is None:
@@ -77,21 +77,33 @@ class Schema:
     def known(self, label: Label) -> int:
         index = self.classes.find(label)
         if index is None:
-            names = [key(known) for known in self.classes.labels[:200]]
+            names = [key(known) for known in self.classes.shown[:200]]
             remedy = suggest(key(label), names) if names else "it has none yet"
             raise Problem("unknown_class", f"label {label!r} is not one of this model's classes; {remedy}")
         return index
 
-    def admit(self, features: Packed, label: Label, pipeline: Pipeline) -> tuple[int, Growth | None]:
-        """The example's class, and how the schema must grow for it. Raises if it cannot be learned."""
-        self.check(features)
+    def accept(self, label: Label) -> Label:
+        """The identity of the class that a new label may go to."""
         index = self.find(label)
+        if index in self.classes.hidden:
+            raise Problem("unknown_class", f"label {label!r} is a retired class; add it again to use it.")
+        return self.classes.resolve(label) if index is None else self.classes.labels[index]
+
+    def admit(self, features: Packed, label: Label, pipeline: Pipeline) -> tuple[int, Growth | None]:
+        """The example's class, and how the schema must grow for it. Raises if it cannot be learned.
+
+        A label that `accept` let into the log is learned even if a rollback has since taken its class away.
+        """
+        self.check(features)
+        index = self.find(label) if pipeline.learner.setting.binary else self.classes.find(label)
         dim, width = self.shape_for(features)
         if index is not None and width == self.width:
             return index, None
         classes = len(self.classes)
         pipeline.require_room(dim, width, classes + (index is None))
-        return (classes, Growth(dim, width, label)) if index is None else (index, Growth(dim, width, None))
+        if index is None:
+            return classes, Growth(dim, width, self.classes.resolve(label))
+        return index, Growth(dim, width, None)
 
     def grow(self, growth: Growth) -> None:
         self.dim, self.width = growth.dim, growth.width

@@ -3,7 +3,7 @@
 from functools import lru_cache
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from afterlabel_server import limits
 from afterlabel_server.learners import Setting, Strict
@@ -43,6 +43,15 @@ class Spec(Recipe):
     )
     seed: int = Field(0, ge=0, lt=2**63, description="The source of all randomness in learning.")
     retention: Retention = Retention()
+    copy_of: str | None = Field(
+        None,
+        alias="from",
+        min_length=1,
+        max_length=limits.NAME_CHARS,
+        description="Start from what this other model has learned. Only `retention` may be given beside it.",
+    )
+
+    model_config = ConfigDict(serialize_by_alias=True)
 
     @field_validator("classes")
     @classmethod

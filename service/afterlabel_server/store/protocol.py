@@ -177,6 +177,12 @@ class Store(Protocol):
     async def exchange(self, name: str, cursor: Cursor, changes: Sequence[Change], now: int) -> Reply:
         """Read the log after `cursor`, then try each change alone, in order. Raises `Diverged`."""
 
+    async def draw_pending(self, name: str, count: int) -> list[bytes]:
+        """The keys of up to `count` pending values, drawn evenly and in random order."""
+
+    async def list_pending(self, name: str, after: bytes, count: int) -> tuple[list[bytes], bytes | None]:
+        """About `count` keys of pending values, and what to give as `after` for more. A key may come twice."""
+
     async def stage(self, name: str, blob_id: bytes, index: int, chunk: bytes, now: int) -> None:
         """Add a chunk to an unpublished blob. Does nothing if the model is gone."""
 
@@ -214,9 +220,14 @@ def slot_bytes(key: bytes, value_bytes: int) -> int:
     return 2 * len(key) + value_bytes + ROW_OVERHEAD
 
 
-def new_origin(now: int) -> bytes:
+def new_origin(now: int, seeded: bool = False) -> bytes:
     """What tells a model from an earlier one of the same name."""
-    return now.to_bytes(8) + os.urandom(8)
+    return now.to_bytes(8) + os.urandom(7) + bytes([seeded])
+
+
+def is_seeded(origin: bytes) -> bool:
+    """Whether the model starts from a checkpoint, and not from nothing."""
+    return origin[-1] == 1
 
 
 def made_at(origin: bytes) -> int:

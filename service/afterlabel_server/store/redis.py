@@ -1,6 +1,7 @@
 """The Redis store. This module spells every key; each atomic change is a script in `lua/`."""
 
 import hashlib
+import random
 import re
 import struct
 from collections.abc import Sequence
@@ -208,7 +209,7 @@ class RedisStore(Store):
                 values.append(data)
             for value in change.pending.values():
                 values.append(_PENDING + value)
-            grows = grows or bool(size or change.pending)
+            grows = grows or bool(size or change.pending or change.marks)
         # The client pays for each argument, and Lua for each byte that it copies. So the many small parts
         # travel as one argument, and the features each as their own.
         lengths = struct.pack(f">{len(parts)}I", *map(len, parts))
@@ -223,6 +224,15 @@ class RedisStore(Store):
             for position, (token, data, blob_id, size) in enumerate(tail, cursor.position + 1)
         ]
         return Reply(entries, list(map(_result, results[0], changes)) if results else None, checkpoint)
+
+    async def draw_pending(self, name: str, count: int) -> list[bytes]:
+        keys: list[bytes] = await self._run("draw", name, count)
+        random.shuffle(keys)
+        return keys
+
+    async def list_pending(self, name: str, after: bytes, count: int) -> tuple[list[bytes], bytes | None]:
+        after, flat = await self._run("scan", name, after or 0, count)
+        return flat[::2], None if after == b"0" else after
 
     async def stage(self, name: str, blob_id: bytes, index: int, chunk: bytes, now: int) -> None:
         await self._run("stage", name, blob_id, index, chunk, now, grows=True)

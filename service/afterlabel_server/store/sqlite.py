@@ -170,8 +170,23 @@ class SqliteStore(Store):
                 raise Diverged
             return rows.exchange(cursor, changes, now)
 
-        writes = any(change.content or change.pending for change in changes)
+        writes = any(change.content or change.pending or change.marks for change in changes)
         return await self._call(Mode.WRITE if writes else Mode.READ, work)
+
+    async def draw_pending(self, name: str, count: int) -> list[bytes]:
+        # Only the index is walked, and only about twice the wanted rows are sorted.
+        rows = await self._query(
+            "SELECT key FROM slots WHERE rowid IN (SELECT slots.rowid FROM models JOIN slots ON model = id"
+            " WHERE name = ? AND position = 0 AND abs((random() / 2 + slots.rowid) % pending) < ?)"
+            " ORDER BY random() LIMIT ?",
+            *(name, 2 * count + 20, count),
+        )
+        return [key for (key,) in rows]
+
+    async def list_pending(self, name: str, after: bytes, count: int) -> tuple[list[bytes], bytes | None]:
+        query = f"SELECT key, position FROM slots WHERE model = {_MODEL} AND key > ? ORDER BY key LIMIT ?"
+        rows = await self._query(query, name, after, count)
+        return [key for key, position in rows if not position], rows[-1][0] if len(rows) == count else None
 
     async def stage(self, name: str, blob_id: bytes, index: int, chunk: bytes, now: int) -> None:
         def work(db: Connection) -> None:

@@ -90,7 +90,7 @@ class ModelRows:
                 and not (change.schema and self.schema_at > cursor.position)
                 and not (isinstance(blob := change.content, Blob) and self.staged_size(blob.id) != blob.size)
             )
-            if holds and (change.content or change.pending):
+            if holds and (change.content or change.pending or change.marks):
                 self._write(change, now)
                 written = True
             results.append(Result(holds, self.head if holds and change.content else 0, checked, found))

@@ -12,6 +12,7 @@ from afterlabel_server.features.vectors import Array, Sparse, Vector
 from afterlabel_server.learners.auto.centroids import Centroids
 from afterlabel_server.learners.auto.ridge import Ridge
 from afterlabel_server.learners.auto.saved import Saved
+from afterlabel_server.learners.auto.tilt import Tilt
 from afterlabel_server.learners.base import Setting, roomy
 from afterlabel_server.learners.logistic import Logistic, LogisticParams
 
@@ -29,12 +30,13 @@ HANDICAPS = 0.0, 10.0, 10.0
 
 
 class Committee(Saved):
-    parts = ("ridge", "linear", "centroids")
+    parts = ("ridge", "linear", "centroids", "tilt")
 
     def __init__(self, budget: int, seed: int) -> None:
         self.ridge = Ridge(budget, seed)
         self.linear = Logistic(LogisticParams(), Setting(seed))
         self.centroids = Centroids()
+        self.tilt = Tilt()
         self.losses = list(HANDICAPS)
         self.counts: list[int] = []
         self.width = 0
@@ -50,6 +52,7 @@ class Committee(Saved):
             self._reweigh()
         self.ridge.resize(self.width, classes)
         self.linear.resize(dim, classes)
+        self.tilt.resize(classes)
         self.centroids.resize(self.width, classes)
 
     def _folded(self, x: Vector) -> Array:
@@ -86,7 +89,7 @@ class Committee(Saved):
     def scores(self, x: Vector) -> Array:
         folded = self._folded(x)
         heard = [expert for expert, share in enumerate(self.weights) if share]
-        return self._mix({expert: self._vote(expert, x, folded, None) for expert in heard})
+        return self.tilt.applied(self._mix({expert: self._vote(expert, x, folded, None) for expert in heard}))
 
     def learn(self, x: Vector, y: int, weight: float, in_run: bool) -> Array:
         folded, weight = self._folded(x), min(max(weight, 1e-6), 1e3)
@@ -96,7 +99,10 @@ class Committee(Saved):
         everyone = self.seen % RESTING == 0 or self.counts[y] <= 2 or all(self.weights)
         awake = [expert for expert, share in enumerate(self.weights) if share or everyone]
         votes = {expert: self._vote(expert, x, folded, (y, weight)) for expert in awake}
-        scores = self._mix(votes)
+        mixed = self._mix(votes)
+        scores = self.tilt.applied(mixed)
+        if not in_run:
+            self.tilt.learn(mixed, y, weight)
         if self.voters == 3 or self.counts[y] <= 256:
             self.centroids.learn(folded, y, weight)
         if in_run:

@@ -78,7 +78,9 @@ def tune(rows: Array, labels: Array, weights: Array, start: Choice, seed: int | 
     if len(rows) >= 8 and len(present) > 1:
         enough = 1 - 0.5 / len(rows)
         for scaling in SCALINGS:
-            if error(other := best._replace(scaling=scaling)) < enough * error(best):
+            # The other settings suit the scaling that they were found for, so a rival may also start afresh.
+            rivals = [start._replace(scaling=scaling)] + [Choice(scaling, 0.5)] * (scaling != start.scaling)
+            if error(other := min(rivals, key=error)) < enough * error(best):
                 best = other
         for field, step, low, high in ("noise", 3.0, 1e-3, 10.0), ("gamma", 2.0, 1 / 16, 64.0):
             for factor_ in step, 1 / step:

@@ -1,0 +1,71 @@
+"""A model as one file, written while it goes on learning."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from functools import partial
+
+import msgspec
+
+from afterlabel_server.engine import archive, checkpoints, history, replay, slots
+from afterlabel_server.engine.archive import Kind
+from afterlabel_server.engine.history import Step
+from afterlabel_server.engine.jobs import Lookup
+from afterlabel_server.engine.lanes import Lanes
+from afterlabel_server.model import checkpoint
+from afterlabel_server.model.entries import Claimed, Rebuilt, Trimmed, encode_entry
+from afterlabel_server.model.model import Model, is_opaque
+from afterlabel_server.problems import Problem
+from afterlabel_server.store.protocol import Cursor, Diverged, Store
+
+_PAGE = 64
+
+
+def _page(keys: list[bytes], model: Model, records: list[slots.Record | None]) -> bytes:
+    pairs = zip(map(slots.id_of, keys), records, strict=True)
+    return msgspec.msgpack.encode([pair for pair in pairs if isinstance(pair[1], slots.Pending)])
+
+
+def _frames(writer: archive.Writer, run: list[Step]) -> bytes:
+    # Those left out speak of this store. The edits that they settled are rebuilt after the import.
+    kept = [step.entry for step in run if not isinstance(step.entry, Claimed | Rebuilt | Trimmed)]
+    return b"".join(writer.frame(Kind.ENTRY, encode_entry(entry)) for entry in kept)
+
+
+async def export(store: Store, lanes: Lanes, name: str) -> AsyncIterator[bytes]:
+    """Refusals come before the first bytes."""
+    info = await replay.ready_info(store, name)
+    cursor, base = Cursor(0, info.origin), None
+    for kept in info.checkpoints:
+        if info.floor and kept.cursor.position == info.floor:
+            cursor = kept.cursor
+            if checkpoints.version_of(kept) and (base := await checkpoints.read(store, name, kept)) is None:
+                raise Problem(
+                    "model_damaged", f"The checkpoint at the start of {name!r}'s history is damaged."
+                )
+            break
+    if base and is_opaque(await asyncio.to_thread(checkpoint.decode, base)):
+        raise Problem(
+            "history_trimmed",
+            "River's learners can be exported only with their whole history, as their state is opaque.",
+        )
+    writer = archive.Writer()
+    yield archive.START + writer.frame(Kind.SPEC, info.spec)
+    if base:
+        yield await asyncio.to_thread(writer.frame, Kind.CHECKPOINT, base)
+
+    # These come first: one that is labelled meanwhile is then in the log, if no longer among them.
+    after: bytes | None = b""
+    while after is not None:
+        keys, after = await store.list_pending(name, after, _PAGE)
+        yield writer.frame(Kind.PENDING, await lanes.run(name, Lookup(keys, partial(_page, keys))))
+    now = await replay.ready_info(store, name)
+    if now.origin != info.origin:
+        raise Diverged
+    while cursor.position < now.head:
+        tail = (await store.exchange(name, cursor, [], 0)).tail
+        if not tail:
+            raise Diverged
+        cursor = tail[-1].cursor
+        async for run in history.decoded(store, name, tail):
+            yield await asyncio.to_thread(_frames, writer, run)
+    yield writer.frame(Kind.END, b"")

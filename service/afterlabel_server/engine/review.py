@@ -1,0 +1,123 @@
+"""The review queue: the pending predictions that are most worth a label.
+
+Each call draws candidates at random and scores them with the model as it is now. A fixed tenth of all ids, by
+hash, is only ever offered at random. Otherwise taking out the doubtful ones would leave an easier rest to draw
+the random share from.
+"""
+
+from typing import Annotated, Literal
+
+import numpy as np
+from msgspec import Meta, Raw, Struct
+from xxhash import xxh3_64_intdigest
+
+from afterlabel_server import limits
+from afterlabel_server.engine import predict, replay, slots
+from afterlabel_server.engine.jobs import Append, Lookup
+from afterlabel_server.engine.lanes import Lanes
+from afterlabel_server.engine.messages import Candidate
+from afterlabel_server.model.entries import Attached, Id, Offered
+from afterlabel_server.model.labels import Label
+from afterlabel_server.model.model import Model
+from afterlabel_server.problems import Problem
+from afterlabel_server.store.protocol import Store
+
+_CANDIDATES = 50
+"""For each item that is wanted, within the bounds below."""
+_FEWEST, _MOST, _MOST_BYTES = 500, 3000, 32 * limits.MIB
+
+
+class Known(Struct):
+    """What is kept of an id."""
+
+    id: Id
+    status: Literal["pending", "labelled"]
+    predicted: Annotated[Label | None, Meta(description="The answer that was served.")]
+    label: Label | None
+    at: Annotated[float | None, Meta(description="Unix time of a pending prediction.")]
+    metadata: Raw
+
+
+class Item(Struct):
+    id: str
+    reason: Literal["uncertain", "random"]
+    predicted: Annotated[Label | None, Meta(description="The answer that was served.")]
+    top: Annotated[list[Candidate], Meta(description="By the model as it is now.")]
+    at: float
+    metadata: Raw
+
+
+class Queue(Struct):
+    items: list[Item]
+    lease_until: Annotated[float, Meta(description="Until this Unix time, no other call gets these items.")]
+
+
+def _metadata(attached: Attached | None) -> Raw:
+    return Raw((attached and attached.metadata) or b"null")
+
+
+def _served(model: Model, record: slots.Pending | slots.Mark) -> Label | None:
+    return None if record.served is None else model.schema.classes.show(record.served)
+
+
+async def look_up(lanes: Lanes, name: str, id: Id) -> Known:
+    def look(model: Model, records: list[slots.Record | None]) -> Known:
+        (record,) = records
+        if isinstance(record, slots.Pending):
+            at = record.at / slots.SECOND
+            return Known(id, "pending", _served(model, record), None, at, _metadata(record.attached))
+        if isinstance(record, slots.Mark):
+            label = model.schema.classes.show(record.label)
+            return Known(id, "labelled", _served(model, record), label, None, Raw(record.metadata or b"null"))
+        raise Problem(
+            "prediction_not_found", f"Nothing is kept of id {id!r}: it was never used, or has expired."
+        )
+
+    return await lanes.run(name, Lookup([slots.id_key(id)], look))
+
+
+def _scored(model: Model, id: str, record: slots.Pending) -> tuple[float, Item] | None:
+    try:
+        answer = model.answer(record.features)
+    except Problem:
+        return None  # it was made before the first label fixed another number of features
+    margin = 0.0
+    if answer and answer.probabilities is not None:
+        second, best = np.partition(answer.probabilities, -2)[-2:]
+        margin = float(best - second)
+    reason: Literal["uncertain", "random"] = "uncertain" if xxh3_64_intdigest(id.encode()) % 10 else "random"
+    top = predict.ranked(answer, model.labels, model.schema.classes.hidden, 3) if answer else []
+    return margin, Item(
+        id, reason, _served(model, record), top, record.at / slots.SECOND, _metadata(record.attached)
+    )
+
+
+async def offer(store: Store, lanes: Lanes, name: str, count: int, random: float, lease: float) -> Queue:
+    usage = (await replay.ready_info(store, name)).usage
+    affordable = _MOST_BYTES * usage.pending // max(usage.pending_bytes, 1)
+    keys = await store.draw_pending(name, max(min(max(_CANDIDATES * count, _FEWEST), _MOST, affordable), 1))
+    # Rounded at random, so that even single items have the wanted share on average.
+    drawn = int(count * random + np.random.default_rng().random())
+
+    def score(model: Model, records: list[slots.Record | None]) -> list[tuple[float, Item]]:
+        pairs = zip(map(slots.id_of, keys), records, strict=True)
+        scored = (_scored(model, id, record) for id, record in pairs if isinstance(record, slots.Pending))
+        return [each for each in scored if each]
+
+    candidates = await lanes.run(name, Lookup(keys, score))
+    queue = Queue([], 0.0)
+
+    def choose(model: Model) -> Offered | None:
+        now = slots.now()
+        free = [pair for pair in candidates if not model.offers.held(pair[1].id, now)]
+        at_random = [item for _, item in free if item.reason == "random"]
+        by_doubt = [item for _, item in sorted(free, key=lambda pair: pair[0]) if item.reason == "uncertain"]
+        by_doubt = by_doubt[: count - min(drawn, len(at_random))]
+        at_random = at_random[: count - len(by_doubt)]
+        until = now + int(lease * slots.SECOND)
+        queue.items, queue.lease_until = by_doubt + at_random, until / slots.SECOND
+        doubtful, chance = ([item.id for item in items] for items in (by_doubt, at_random))
+        return Offered(until, doubtful, chance) if queue.items else None
+
+    await lanes.run(name, Append(choose))
+    return queue
