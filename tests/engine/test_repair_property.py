@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from afterlabel_server.engine import edits
@@ -19,7 +19,6 @@ from afterlabel_server.engine.engine import Engine
 from afterlabel_server.engine.feedback import Lesson, Terms
 from afterlabel_server.engine.repairs import Wanted
 from afterlabel_server.features.packed import pack_dense
-from afterlabel_server.model import checkpoint
 from afterlabel_server.model.entries import Example, Labelled
 from afterlabel_server.model.model import Model
 from afterlabel_server.model.spec import Spec
@@ -155,9 +154,7 @@ class Run:
 
 def learned(model):
     state = model.state()
-    return bytes(
-        checkpoint.encode({name: state[name] for name in ("classes", "pipeline", "tally", "progress")})
-    )
+    return deepcopy({name: state[name] for name in ("classes", "pipeline", "tally", "progress")})
 
 
 async def play(location, spec, steps):
@@ -181,16 +178,16 @@ async def play(location, spec, steps):
         for engine in run.engines:
             state = await engine.rebuilder.wait("m", None, 15)
             assert (state.rebuilding, state.version) == (False, len(run.states) - 1)
-            assert await engine.look("m", learned) == learned(run.expected(spec))
+            np.testing.assert_equal(await engine.look("m", learned), learned(run.expected(spec)), str(steps))
         for id in range(run.used):
-            assert (await run.engine.look_up("m", id)).label == standing.get(id)
+            assert (await run.engines[0].look_up("m", id)).label == standing.get(id)
     finally:
         for stack in stacks:
             await stack.aclose()
 
 
 @pytest.mark.parametrize("store", ["sqlite", "redis"])
-@settings(max_examples=40)
+@settings(max_examples=40, phases=[Phase.generate])  # shrinking a run with workers takes minutes
 @given(
     steps=st.lists(st.tuples(st.integers(0, 1), STEP), min_size=12, max_size=40),
     learner=st.sampled_from(

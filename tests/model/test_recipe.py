@@ -117,7 +117,7 @@ def test_class_weights_raise_recall_and_leave_probabilities_true(class_weight):
 
 def test_a_threshold_changes_answers_and_not_learning():
     plain, wary = Model(Spec(learner="logistic")), Model(Spec(learner="logistic"))
-    wary.apply(Thresholded(0, Threshold("defect", 0.03)))
+    wary.apply(Thresholded(Threshold("defect", 0.03)))
     for model in plain, wary:
         learn(model, line(4000, 0))
     assert judged(wary)[0] > judged(plain)[0] + 0.3

@@ -245,3 +245,22 @@ async def test_records(store):
     assert await store.records("kind") == {"b": b"2"}
     assert await store.record("kind", "a") is None
     assert await store.record("other", "b") is None
+
+
+async def test_pending_keys_can_be_drawn_evenly_and_listed(store):
+    keys = [b"i%d" % number for number in range(300)]
+    waiting = Change(pending=dict.fromkeys(keys, b"tag-----value"))
+    cursor = await append(store, START, waiting, entry(marks={b"i0": b"tag-----mark"}))
+    # A mark can also be written with no entry of its own.
+    await store.exchange("m", cursor, [Change(marks={b"i1": b"tag-----mark"})], 2)
+
+    draws = [await store.draw_pending("m", 100) for _ in range(60)]
+    assert all(len(set(draw)) == 100 for draw in draws)
+    assert {key for draw in draws for key in draw} == set(keys[2:])
+    assert sorted(await store.draw_pending("m", 1000)) == sorted(keys[2:])
+    listed, after = set(), b""
+    while after is not None:
+        page, after = await store.list_pending("m", after, 32)
+        listed.update(page)
+    assert listed == set(keys[2:])
+    assert (await store.draw_pending("gone", 5), await store.list_pending("gone", b"", 5)) == ([], ([], None))

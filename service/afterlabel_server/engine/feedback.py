@@ -171,7 +171,7 @@ class Feedback(Job[Taught]):
         require_kept(model.ledger.floor, mark.since)
         if classes.exact(label) is None:
             model.pipeline.require_room(schema.dim, schema.width, len(classes) + 1)
-        self._corrections.append(Correction(id, mark.digest, mark.since, label))
+        self._corrections.append(Correction(id, mark.digest, mark.since, label, mark.exact))
         mark = self._claimed[slots.id_key(id)] = msgspec.structs.replace(mark, label=label, settled=0)
         return mark
 

@@ -38,6 +38,8 @@ class Mark(msgspec.Struct, array_like=True, tag=1, gc=False):
     metadata: bytes = b""
     settled: int = 0
     """If a rebuild wrote this, the position at which that began."""
+    exact: bool = False
+    """Whether its label came right after `since`. Only a rebuild knows that."""
 
 
 class Receipt(msgspec.Struct, array_like=True, tag=2, gc=False):
@@ -81,7 +83,16 @@ def id_of(key: bytes) -> str:
 
 def mark_of(example: Example, since: int, label: Label, settled: int = 0) -> Mark:
     metadata = example.attached.metadata if example.attached else b""
-    return Mark(since, example.features.digest(), label, example.joined, example.served, metadata, settled)
+    return Mark(
+        since,
+        example.features.digest(),
+        label,
+        example.joined,
+        example.served,
+        metadata,
+        settled,
+        settled > 0,
+    )
 
 
 def key_reused() -> Problem:

@@ -38,6 +38,8 @@ class Correction(Struct, array_like=True, gc=False):
     digest: int
     since: int
     label: Label
+    exact: bool = False
+    """Whether it came right after. If not, it is the latest of its id."""
 
 
 class Labelled(Struct, array_like=True, tag="labelled", gc=False):

@@ -53,7 +53,7 @@ class Revision:
 
     def __init__(self) -> None:
         self._edits: list[tuple[int, Edit]] = []
-        self._corrections: defaultdict[tuple[str, int], list[Claim]] = defaultdict(list)
+        self._corrections: defaultdict[tuple[str, int], list[tuple[int, Claim]]] = defaultdict(list)
         self._corrected_ids: set[str] = set()
         self._dead: list[tuple[int, int]] = []
         """Ascending spans that were rolled back: after the first version, and before the second."""
@@ -64,7 +64,9 @@ class Revision:
         elif isinstance(entry, Labelled):
             for version, each in enumerate(entry.corrections, before + len(entry.examples) + 1):
                 claim = Claim(version, each.label, entry.source, entry.at, each.since)
-                self._corrections[str(each.id), each.digest].append(claim)
+                self._corrections[str(each.id), each.digest].append(
+                    (each.since + 2 if each.exact else version, claim)
+                )
                 self._corrected_ids.add(str(each.id))
 
     def close(self, announced: int = 0) -> None:
@@ -92,7 +94,7 @@ class Revision:
         claims = [Claim(version, example.label, entry.source, entry.at, version - 1)]
         if example.id is not None and str(example.id) in self._corrected_ids:
             later = self._corrections.get((str(example.id), example.features.digest()), ())
-            claims += [claim for claim in later if claim.since < version < claim.version]
+            claims += [claim for before, claim in later if claim.since < version < before]
         return claims
 
     def stands(self, id: Id | None, claim: Claim) -> bool:
