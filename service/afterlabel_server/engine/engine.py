@@ -92,6 +92,7 @@ class Engine:
 
     async def import_file(self, name: str, file: IO[bytes], by: str | None = None) -> None:
         await seeding.import_file(self.store, name, file, by)
+        await self.rebuilder.wait(name, None, LONGEST_WAIT)
 
     def export(self, name: str) -> AsyncIterator[bytes]:
         return exporting.export(self.store, self.lanes, name)

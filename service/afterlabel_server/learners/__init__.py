@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 from afterlabel_server.learners.auto import AutoParams
 from afterlabel_server.learners.base import Learner, NotFinite, Params, Setting, State, Unreadable
 from afterlabel_server.learners.spec import one_of
-from afterlabel_server.learners.strict import Strict
 from afterlabel_server.learners.table import SINGLE
 from afterlabel_server.learners.weighted_majority import WeightedMajority
+from afterlabel_server.strict import Strict
 
 __all__ = [
     "DEFAULT",

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 import numpy as np
 
 from afterlabel_server.features.vectors import Array, Vector
-from afterlabel_server.learners.strict import Strict
+from afterlabel_server.strict import Strict
 
 State = dict[str, Any]
 """NumPy arrays and JSON values, nested in dicts and lists."""
