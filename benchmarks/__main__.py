@@ -4,12 +4,24 @@ import argparse
 import os
 import platform
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks import accuracy, bounded, failover, faults, isolation, learning, sizing, throughput
+from benchmarks import (
+    accuracy,
+    bounded,
+    drift,
+    failover,
+    faults,
+    isolation,
+    learning,
+    repair,
+    sizing,
+    throughput,
+)
 from benchmarks.data import Data, MissingData
 from benchmarks.learning import speed
 from benchmarks.report import Figure, show
@@ -25,6 +37,8 @@ BENCHMARKS: dict[str, Callable[[Data, bool], Iterator[Figure]]] = {
     "pending": bounded.pending,
     "isolation": isolation.run,
     "sizing": sizing.run,
+    "repair": repair.run,
+    "drift": partial(drift.run, seeds=3),
     "faults": faults.run,
     "failover": failover.run,
 }
