@@ -10,7 +10,11 @@ from afterlabel import AsyncClient, AsyncModel, Client, Model
 ERRORS = "AccessDenied Conflict ConnectionFailed InvalidRequest NotFound ServerError TimedOut Unavailable"
 RESULTS = "BatchFeedback Evaluation Feedback Metrics ModelInfo ModelSummary Prediction Predictions RowError"
 VERBS = """clear_threshold delete evaluate feedback feedback_many info learn learn_many metrics
-predict predict_many set_threshold state"""
+predict predict_many set_threshold state
+retract add_class rename_class merge_classes retire_class snapshot snapshots delete_snapshot rollback
+undo_rollback rebuild_status wait_for_rebuild add_challenger challengers promote remove_challenger
+review look_up events history save_history export"""
+RECORDS = "Challenger Change Event History Known Rebuild Review ReviewItem Snapshot"
 
 
 def methods(cls):
@@ -18,13 +22,16 @@ def methods(cls):
 
 
 def test_public_names():
-    expected = f"AfterlabelError AsyncClient AsyncModel Client Model {ERRORS} {RESULTS} IssuedKey Key"
+    expected = (
+        f"AfterlabelError AsyncClient AsyncModel Client Model {ERRORS} {RESULTS} {RECORDS} IssuedKey Key"
+    )
     assert sorted(afterlabel.__all__) == sorted(expected.split())
     assert all(hasattr(afterlabel, name) for name in afterlabel.__all__)
     assert all(issubclass(getattr(afterlabel, name), afterlabel.AfterlabelError) for name in ERRORS.split())
     assert list(methods(Client)) == [
         "close",
         "create",
+        "import_model",
         "issue_key",
         "keys",
         "local",
@@ -32,7 +39,7 @@ def test_public_names():
         "models",
         "revoke_key",
     ]
-    assert list(methods(Model)) == VERBS.split()
+    assert list(methods(Model)) == sorted(VERBS.split())
 
 
 @pytest.mark.parametrize(("blocking", "awaiting"), [(Client, AsyncClient), (Model, AsyncModel)])

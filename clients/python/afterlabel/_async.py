@@ -7,7 +7,18 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeAlias, TypeVar, cast
 
 from ._shell import BaseClient, BaseModel
 from ._transports import Address, AsyncTransport
-from ._verbs import keys, learn_many, models, score_many, single
+from ._verbs import (
+    challengers,
+    keys,
+    learn_many,
+    models,
+    past,
+    rebuilds,
+    repair,
+    score_many,
+    single,
+    transfer,
+)
 from ._wire import Scope, Steps
 
 P = ParamSpec("P")
@@ -55,6 +66,28 @@ class AsyncModel(BaseModel[AsyncTransport]):
     set_threshold = _method(models.set_threshold)
     clear_threshold = _method(models.clear_threshold)
     delete = _method(models.delete)
+    retract = _method(repair.retract)
+    add_class = _method(repair.add_class)
+    rename_class = _method(repair.rename_class)
+    merge_classes = _method(repair.merge_classes)
+    retire_class = _method(repair.retire_class)
+    snapshot = _method(repair.snapshot)
+    snapshots = _method(repair.snapshots)
+    delete_snapshot = _method(repair.delete_snapshot)
+    rollback = _method(repair.rollback)
+    undo_rollback = _method(repair.undo_rollback)
+    rebuild_status = _method(rebuilds.status)
+    wait_for_rebuild = _method(rebuilds.wait)
+    add_challenger = _method(challengers.add)
+    promote = _method(challengers.promote)
+    remove_challenger = _method(challengers.remove)
+    review = _method(past.review)
+    look_up = _method(past.look_up)
+    events = _method(past.events)
+    history = _method(past.history)
+    save_history = _method(past.save_history)
+    export = _method(transfer.export)
+    challengers = _method(challengers.listing)  # last, since it hides the module
 
 
 class AsyncClient(BaseClient[AsyncTransport]):
@@ -85,7 +118,10 @@ class AsyncClient(BaseClient[AsyncTransport]):
         return client
 
     async def create(self, name: str, **spec: Any) -> AsyncModel:
-        """Make a model, or open it if it has this spec already. The keywords are the spec's fields."""
+        """Make a model, or open it if it has this spec already. The keywords are the spec's fields.
+
+        `from_` names another model to start from.
+        """
         model = AsyncModel(self, name)
         await _run(self._open_transport(), models.create(model._scope, spec))
         return model
@@ -94,6 +130,12 @@ class AsyncClient(BaseClient[AsyncTransport]):
         """Open a model that exists."""
         model = AsyncModel(self, name)
         await model.info()
+        return model
+
+    async def import_model(self, name: str, path: str | os.PathLike[str], *, wait: bool = True) -> AsyncModel:
+        """Make a model from a file that `export` wrote. A damaged file, or a name in use, changes nothing."""
+        model = AsyncModel(self, name)
+        await _run(self._open_transport(), transfer.import_file(model._scope, path, wait))
         return model
 
     async def close(self) -> None:

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import Any
 
+from msgspec import Raw
+
 from . import _inputs
-from ._wire import invalid
+from ._wire import encode, invalid
 from .errors import AfterlabelError, InvalidRequest
 from .results import RowError
 
@@ -77,13 +79,15 @@ class Table:
 
 
 def _encode(name: str, cell: Any) -> Any:
+    if name == "metadata":
+        return Raw(encode(cell))
     return _inputs.vector(cell) if name == "features" else _inputs.scalar(cell, name)
 
 
 def _size(cell: Any) -> int:
     if isinstance(cell, dict):
         return SPARSE_ENTRY_BYTES * len(cell["values"])
-    return len(cell) if isinstance(cell, str) else 8
+    return len(cell) if isinstance(cell, str | Raw) else 8
 
 
 def _name_rows(error: AfterlabelError, rows: list[RowError]) -> AfterlabelError:

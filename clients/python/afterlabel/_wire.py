@@ -4,13 +4,14 @@ A verb is a generator that yields each `Request`, is sent its `Reply`, and retur
 The sync and async clients only carry the messages.
 """
 
+import os
 import random
 import time
 from collections.abc import Generator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias, TypeVar
-from urllib.parse import quote
+from typing import IO, Any, TypeAlias, TypeVar
+from urllib.parse import quote, urlencode
 
 import msgspec
 
@@ -43,7 +44,9 @@ class Request(msgspec.Struct):
     headers: dict[str, str]
     body: bytes
     wait: float  # seconds to sleep before sending
-    timeout: float
+    timeout: float  # with a sink, for each pause rather than for the whole
+    source: IO[bytes] | None = None  # sent in place of `body`
+    sink: IO[bytes] | None = None  # takes the body of an answer with status 200
 
 
 class Problem(msgspec.Struct):
@@ -97,24 +100,46 @@ class Scope:
             raise invalid("timeout and deadline must be above 0 seconds, and retries must be 0 or more")
 
     def model(self, name: str) -> "Scope":
-        if not isinstance(name, str) or not name:
-            raise invalid(f"a model's name must be text that is not empty, not {name!r}")
-        path = f"{self.path}/{quote(name, safe='', errors='surrogatepass')}"
+        path = f"{self.path}/{segment(name, 'model')}"
         return Scope(self.timeout, self.retries, self.deadline, path=path)
 
-    def send(self, method: str, route: str = "", body: Any = None, *, once: bool = False) -> Steps[Reply]:
+    def download(self, route: str, file: IO[bytes]) -> Steps[None]:
+        reply = yield from self.send("GET", route, sink=file)
+        reply.check()
+        if reply.headers.get("content-type") not in ("application/octet-stream", "application/x-ndjson"):
+            detail = "the answer is not afterlabel's; check the URL and any proxy on the way"
+            raise errors.ServerError("invalid_response", detail, reply.status)
+
+    def send(
+        self,
+        method: str,
+        route: str = "",
+        body: Any = None,
+        *,
+        once: bool = False,
+        source: IO[bytes] | None = None,
+        sink: IO[bytes] | None = None,
+    ) -> Steps[Reply]:
         """Send until an answer is final. `once` adds the key that makes a write safe to repeat."""
         headers = {} if body is None else {"content-type": "application/json"}
         if once:
             headers["idempotency-key"] = new_id()
+        if source:
+            headers["content-length"] = str(source.seek(0, os.SEEK_END))
         content = b"" if body is None else encode(body)
         end = time.monotonic() + self.deadline
         attempt, wait, left, resent = 0, 0.0, self.deadline, False
         while True:
             outcome: Reply | errors.ConnectionFailed
+            if source:
+                source.seek(0)
+            if sink:
+                sink.truncate(sink.seek(0))
             try:
                 timeout = min(self.timeout, left)
-                outcome = yield Request(method, self.path + route, headers, content, wait, timeout)
+                outcome = yield Request(
+                    method, self.path + route, headers, content, wait, timeout, source, sink
+                )
             except errors.ConnectionFailed as error:
                 outcome, wait, resent = error, 0.0, True
             else:
@@ -130,6 +155,18 @@ class Scope:
                 if isinstance(outcome, Reply):
                     return outcome
                 raise outcome
+
+
+def segment(name: str, of: str) -> str:
+    # HTTP libraries and proxies would resolve the dots, and so reach another route.
+    if not isinstance(name, str) or name in ("", ".", ".."):
+        raise invalid(f"a {of}'s name must be text that is not empty, '.' or '..', not {name!r}")
+    return quote(name, safe="", errors="surrogatepass")
+
+
+def query(**fields: Any) -> str:
+    given = {name: value for name, value in fields.items() if value is not None}
+    return f"?{urlencode(given, errors='surrogatepass')}"
 
 
 def retry_after(header: str) -> float:

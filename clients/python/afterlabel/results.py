@@ -2,7 +2,7 @@
 
 from typing import Any, TypeAlias
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 Label: TypeAlias = str | int | bool
 Id: TypeAlias = str | int
@@ -43,7 +43,7 @@ class Predictions(Struct, kw_only=True):
 
 
 class Feedback(Struct, kw_only=True):
-    """What became of a label. `status` is `learned`, or `duplicate` if it had been learned already."""
+    """What became of a label. `status` is `learned`, `corrected`, or `duplicate` if it had been learned already."""
 
     id: Id | None = None
     status: str
@@ -52,6 +52,7 @@ class Feedback(Struct, kw_only=True):
     correct: bool | None = None
     new_class: bool = False
     version: int
+    rebuilding: bool = False  # a correction is durable, but not yet in effect
 
 
 class RowError(Struct):
@@ -66,6 +67,8 @@ class BatchFeedback(Struct):
     skipped: list[RowError]
     mistakes: int
     version: int
+    corrected: int = 0
+    rebuilding: bool = False
 
 
 class ClassMetrics(Struct):
@@ -132,6 +135,44 @@ class Threshold(Struct):
     probability: float
 
 
+class DriftAlert(Struct):
+    version: int
+    at: float  # Unix time
+    labelled: int
+
+
+class Drift(Struct):
+    alerts: int
+    latest: DriftAlert | None
+
+
+class RandomReview(Recent):
+    """The labels of what the review queue drew at random: a fair sample, unlike those chosen by doubt."""
+
+    accuracy_interval: tuple[float, float] | None
+
+
+class Comparison(Struct):
+    """On `wins` examples only the challenger was right, and on `losses` only the champion."""
+
+    labelled: int
+    champion_accuracy: float | None
+    challenger_accuracy: float | None
+    wins: int
+    losses: int
+    p_value: float
+    verdict: str  # "better", "worse" or "undecided"
+
+
+class Challenger(Struct):
+    name: str
+    recipe: dict[str, Any]
+    status: str  # "learning_history", "live" or "failed"
+    failure: str | None
+    overall: Comparison
+    recent: Comparison
+
+
 class Metrics(Evaluation):
     """The record of the answers that the model gave before it saw their labels."""
 
@@ -140,20 +181,41 @@ class Metrics(Evaluation):
     recent: Recent
     curve: list[CurvePoint]
     calibration: Calibration
+    drift: Drift
+    random_review: RandomReview
+    challengers: list[Challenger]
+    rebuilding: bool
     pending: int
     horizons: Horizons
 
 
 class ModelSummary(Struct):
+    """One line of a listing."""
+
     name: str
     version: int
+    learner: str
+    labelled: int
+    mistakes: int
+    skipped_updates: int
+    recent_accuracy: float | None
+    baseline_accuracy: float | None
+    drift_alerts: int
+    latest_drift: DriftAlert | None
+    rebuilding: bool
+    pending: int
+    horizons: Horizons
 
 
-class ModelInfo(ModelSummary):
+class ModelInfo(Struct):
     """A model's spec with its defaults filled in, and the `classes` and `dim` that it knows now."""
 
+    name: str
+    version: int
     learner: dict[str, Any]
     classes: list[Label]
+    retired: list[Label]
+    aliases: dict[str, Label]
     dim: int | None
     transform: list[dict[str, Any]]
     class_weight: str | dict[str, float] | None
@@ -161,6 +223,7 @@ class ModelInfo(ModelSummary):
     new_classes: str
     seed: int
     retention: dict[str, Any]
+    from_: str | None = field(default=None, name="from")
 
 
 class Key(Struct):

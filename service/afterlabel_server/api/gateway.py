@@ -16,6 +16,7 @@ from afterlabel_server.api.data_routes import ROUTES, Call, Route
 from afterlabel_server.api.intake import Admission, Intake
 from afterlabel_server.api.monitoring import observe
 from afterlabel_server.engine.engine import Engine
+from afterlabel_server.engine.keys import Key
 from afterlabel_server.engine.messages import Predictions
 from afterlabel_server.problems import Problem
 
@@ -64,7 +65,9 @@ class Gateway:
             key = scope["key"] = await self._access.caller(headers)
             name, route = _locate(path)
             if key:
-                require(key, route.permission if route else _permission(scope["method"], path, name), name)
+                require(
+                    key, route.permission if route else _permission(scope["method"], path, name, key), name
+                )
             by = scope["by"] = signature(key, self._keyed)
 
             if name is not None and _verb(path) == "import":
@@ -116,7 +119,9 @@ def _verb(path: str) -> str:
     return path[len(_MODELS) :].partition("/")[2]
 
 
-def _permission(method: str, path: str, name: str | None) -> str | None:
+def _permission(method: str, path: str, name: str | None, key: Key) -> str | None:
+    if method == "GET" and name is not None and _verb(path) == "rebuild" and "feedback" in key.permissions:
+        return "feedback"  # whoever may correct a label may wait for the correction
     if method == "GET":
         return "read" if name is not None or path in _READABLE else None
     # A reviewer takes items and undoes single labels. The route keeps wider retractions to the admin.

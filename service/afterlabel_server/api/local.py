@@ -4,14 +4,17 @@ import asyncio
 import threading
 from collections.abc import Coroutine, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 from pydantic import SecretStr
 from starlette.types import Message
 from threadpoolctl import ThreadpoolController
 
+from afterlabel_server.api import replies
 from afterlabel_server.api.app import create
 from afterlabel_server.api.settings import Settings
+from afterlabel_server.problems import Problem
+from afterlabel_server.store.protocol import CHUNK_BYTES, Diverged, Unavailable
 
 T = TypeVar("T")
 
@@ -64,8 +67,15 @@ class LocalService:
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
     def request(
-        self, method: str, target: str, headers: dict[str, str], body: bytes
+        self,
+        method: str,
+        target: str,
+        headers: dict[str, str],
+        body: bytes,
+        source: IO[bytes] | None = None,
+        sink: IO[bytes] | None = None,
     ) -> tuple[int, dict[str, str], bytes]:
+        """`source` is read in place of `body`, and `sink` takes the body of an answer with status 200."""
         path, _, query = target.encode().partition(b"?")
         scope = {
             "type": "http",
@@ -78,18 +88,30 @@ class LocalService:
         sent: list[Message] = []
 
         async def receive() -> Message:
-            return {"type": "http.request", "body": body}
+            chunk = source.read(CHUNK_BYTES) if source else body
+            return {"type": "http.request", "body": chunk, "more_body": bool(source and chunk)}
 
         async def send(message: Message) -> None:
-            sent.append(message)
+            if sink and sent and sent[0]["status"] == 200:
+                sink.write(message["body"])
+            else:
+                sent.append(message)
+
+        async def answer() -> None:
+            try:
+                await self._app(scope, receive, send)
+            except (Problem, Diverged, Unavailable) as error:
+                # A stream failed after its start, where a server would cut the connection.
+                sent.clear()
+                await replies.failure(error).send(send)
 
         with _one_blas_thread():
-            self._wait(self._app(scope, receive, send))
+            self._wait(answer())
         start, *parts = sent
         return (
             start["status"],
             {name.decode(): value.decode() for name, value in start["headers"]},
-            b"".join(part["body"] for part in parts),
+            b"".join(part.get("body", b"") for part in parts),
         )
 
     def close(self) -> None:

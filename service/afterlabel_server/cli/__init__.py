@@ -5,7 +5,7 @@ A module imports anything heavy inside its commands, so that `--help` stays quic
 
 import typer
 
-from afterlabel_server.cli import demo, keys, serve
+from afterlabel_server.cli import challengers, classes, demo, keys, models, past, repair, serve
 
 app = typer.Typer(
     name="afterlabel",
@@ -16,4 +16,9 @@ app = typer.Typer(
 )
 app.command()(serve.serve)
 app.command()(demo.demo)
+for module in models, repair, past:
+    app.registered_commands += module.app.registered_commands
+app.add_typer(classes.app, name="classes")
+app.add_typer(repair.snapshots, name="snapshots")
+app.add_typer(challengers.app, name="challengers")
 app.add_typer(keys.app, name="keys")

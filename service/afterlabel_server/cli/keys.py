@@ -25,7 +25,7 @@ def issue(
     url: Url = None,
 ) -> None:
     """Make a key, and print its secret alone on standard output."""
-    with connect(url) as client:
+    with connect(url, server_only=True) as client:
         issued = client.issue_key([each.value for each in permissions], prefix=prefix, name=name)
     typer.echo(f"Issued key {issued.id}. Its secret cannot be shown again.", err=True)
     typer.echo(issued.key)
@@ -38,7 +38,7 @@ def list_keys(url: Url = None) -> None:
     from rich.table import Table
 
     table = Table("ID", "NAME", "PREFIX", "PERMISSIONS", "CREATED (UTC)", box=None, pad_edge=False)
-    with connect(url) as client:
+    with connect(url, server_only=True) as client:
         for key in client.keys():  # noqa: SIM118
             created = datetime.fromtimestamp(key.created, UTC)
             table.add_row(
@@ -51,6 +51,6 @@ def list_keys(url: Url = None) -> None:
 @app.command()
 def revoke(id: Annotated[str, typer.Argument(help="As `keys list` shows it.")], url: Url = None) -> None:
     """Withdraw a key. Once this ends, no server accepts it."""
-    with connect(url) as client:
+    with connect(url, server_only=True) as client:
         client.revoke_key(id)
     typer.echo(f"Revoked key {id}.", err=True)

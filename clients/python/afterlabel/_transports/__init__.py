@@ -10,6 +10,7 @@ from ..errors import ConnectionFailed, TimedOut
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 CONNECTIONS = 100
+CHUNK_BYTES = 256 << 10
 
 
 class Transport(Protocol):

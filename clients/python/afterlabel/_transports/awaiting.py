@@ -1,13 +1,15 @@
 """HTTP through aiohttp, and a blocking transport moved off the event loop."""
 
 import asyncio
+from collections.abc import AsyncIterator
 from functools import cached_property
+from typing import IO
 
 import aiohttp
 from yarl import URL
 
 from .._wire import Reply, Request
-from . import CONNECTIONS, Address, Transport
+from . import CHUNK_BYTES, CONNECTIONS, Address, Transport
 
 
 class AsyncHttp:
@@ -27,15 +29,22 @@ class AsyncHttp:
     async def send(self, request: Request) -> Reply:
         if request.wait:
             await asyncio.sleep(request.wait)
+        body = aiohttp.BytesPayload(request.body) if request.body else None
+        timeout = aiohttp.ClientTimeout(total=request.timeout)
+        if request.sink:
+            timeout = aiohttp.ClientTimeout(connect=request.timeout, sock_read=request.timeout)
         try:
             async with self._session.request(
                 request.method,
                 URL(self._base + request.target, encoded=True),
-                data=aiohttp.BytesPayload(request.body) if request.body else None,
+                data=_chunks(request.source) if request.source else body,
                 headers=request.headers,
-                timeout=aiohttp.ClientTimeout(total=request.timeout),
+                timeout=timeout,
                 allow_redirects=False,
             ) as response:
+                if request.sink and response.status == 200:
+                    async for chunk in response.content.iter_chunked(CHUNK_BYTES):
+                        await asyncio.to_thread(request.sink.write, chunk)
                 return Reply(response.status, response.headers, await response.read())
         except TimeoutError:
             raise self._address.timed_out(request) from None
@@ -44,6 +53,12 @@ class AsyncHttp:
 
     async def close(self) -> None:
         await self._session.close()
+
+
+async def _chunks(file: IO[bytes]) -> AsyncIterator[bytes]:
+    """Given the file itself, aiohttp would close it, and a retry needs it again."""
+    while chunk := await asyncio.to_thread(file.read, CHUNK_BYTES):
+        yield chunk
 
 
 class Threaded:

@@ -7,7 +7,7 @@ import urllib3
 from urllib3.exceptions import HTTPError, NewConnectionError
 
 from .._wire import Reply, Request
-from . import CONNECTIONS, Address
+from . import CHUNK_BYTES, CONNECTIONS, Address
 
 
 class Http:
@@ -17,7 +17,9 @@ class Http:
         self._open()
 
     def _open(self) -> None:
-        self._pool = urllib3.connection_from_url(self._address.url, maxsize=CONNECTIONS, retries=False)
+        self._pool = urllib3.connection_from_url(
+            self._address.url, maxsize=CONNECTIONS, retries=False, blocksize=CHUNK_BYTES
+        )
         self._process = os.getpid()
 
     def send(self, request: Request) -> Reply:
@@ -30,19 +32,24 @@ class Http:
             response = self._pool.urlopen(
                 request.method,
                 self._prefix + request.target,
-                body=request.body or None,
+                body=request.source or request.body or None,
                 headers=request.headers | self._address.headers,
                 timeout=urllib3.Timeout(total=request.timeout),
                 redirect=False,
                 assert_same_host=False,
+                preload_content=not request.sink,
             )
+            if request.sink and response.status == 200:
+                with response:
+                    request.sink.writelines(response.stream(CHUNK_BYTES))
+                return Reply(response.status, response.headers, b"")
+            return Reply(response.status, response.headers, response.data)
         except NewConnectionError as cause:  # urllib3 files a refused connection under its time-outs
             raise self._address.failed(cause) from None
         except urllib3.exceptions.TimeoutError:
             raise self._address.timed_out(request) from None
         except HTTPError as cause:
             raise self._address.failed(cause) from None
-        return Reply(response.status, response.headers, response.data)
 
     def close(self) -> None:
         self._pool.close()

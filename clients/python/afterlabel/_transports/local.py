@@ -22,7 +22,11 @@ class Local:
     def send(self, request: Request) -> Reply:
         if request.wait:
             time.sleep(request.wait)
-        return Reply(*self._service.request(request.method, request.target, request.headers, request.body))
+        return Reply(
+            *self._service.request(
+                request.method, request.target, request.headers, request.body, request.source, request.sink
+            )
+        )
 
     def close(self) -> None:
         self._service.close()

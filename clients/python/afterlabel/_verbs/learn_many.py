@@ -7,6 +7,7 @@ from .._progress import bar
 from .._wire import Scope, Steps, invalid
 from ..errors import AfterlabelError, ConnectionFailed, ServerError
 from ..results import BatchFeedback, Predictions
+from . import rebuilds
 from .models import info
 
 OnError = Literal["raise", "skip"]
@@ -21,6 +22,9 @@ def learn_many(
     ids: Any = None,
     weights: Any = None,
     source: str | None = None,
+    metadata: Any = None,
+    replace: bool = False,
+    wait: bool = True,
     on_error: OnError = "raise",
     progress: bool = True,
 ) -> Steps[BatchFeedback]:
@@ -32,11 +36,23 @@ def learn_many(
         ids: One id a row. With ids, sending the same input again learns no row twice.
         weights: One weight a row.
         source: Who or what gave the labels.
+        metadata: One dict or None a row.
+        replace: Correct the ids that have another label.
+        wait: Return only once the corrections are in effect.
         on_error: `"skip"` learns the good rows and lists the others in `skipped`.
         progress: Show a bar on standard error if the work proves long.
     """
     columns = {"features": features, "labels": labels}
-    return _learn(scope, columns, {"ids": ids, "weights": weights}, source, on_error, progress)
+    return _learn(
+        scope,
+        columns,
+        {"ids": ids, "weights": weights, "metadata": metadata},
+        source,
+        replace,
+        wait,
+        on_error,
+        progress,
+    )
 
 
 def feedback_many(
@@ -48,6 +64,9 @@ def feedback_many(
     features: Any = None,
     weights: Any = None,
     source: str | None = None,
+    metadata: Any = None,
+    replace: bool = False,
+    wait: bool = True,
     on_error: OnError = "raise",
     progress: bool = True,
 ) -> Steps[BatchFeedback]:
@@ -56,7 +75,16 @@ def feedback_many(
     With `features`, rows that the server has forgotten are learned too. The rest is as in `learn_many`.
     """
     columns = {"ids": ids.ids if isinstance(ids, Predictions) else ids, "labels": labels}
-    return _learn(scope, columns, {"features": features, "weights": weights}, source, on_error, progress)
+    return _learn(
+        scope,
+        columns,
+        {"features": features, "weights": weights, "metadata": metadata},
+        source,
+        replace,
+        wait,
+        on_error,
+        progress,
+    )
 
 
 def _learn(
@@ -64,11 +92,15 @@ def _learn(
     required: dict[str, Any],
     optional: dict[str, Any],
     source: str | None,
+    replace: bool,
+    wait: bool,
     on_error: OnError,
     progress: bool,
 ) -> Steps[BatchFeedback]:
     total = BatchFeedback(learned=0, duplicates=0, skipped=[], mistakes=0, version=-1)
-    options = {} if source is None else {"source": source}
+    options: dict[str, Any] = {} if source is None else {"source": source}
+    if replace:
+        options |= {"replace": True, "wait": False}
     done = sent = 0
     try:
         if on_error == "skip":
@@ -92,19 +124,24 @@ def _learn(
     total.skipped.sort(key=lambda fault: fault.row)
     if total.version < 0:
         total.version = (yield from info(scope)).version
+    if total.rebuilding and wait:
+        yield from rebuilds.wait(scope, total.version, progress=progress)
+        total.rebuilding = False
     return total
 
 
-def _add(scope: Scope, batch: Batch, options: dict[str, str], total: BatchFeedback) -> Steps[None]:
+def _add(scope: Scope, batch: Batch, options: dict[str, Any], total: BatchFeedback) -> Steps[None]:
     reply = yield from scope.send("POST", "/feedback/batch", batch.columns | options, once=True)
     try:
         part = reply.result(BatchFeedback)
     except AfterlabelError as error:
         raise batch.locate(error) from None
-    if reply.resent and not part.learned:
+    if reply.resent and not (part.learned or part.corrected):
         # These rows are duplicates of the attempt whose answer was lost.
         part.learned, part.duplicates = part.duplicates, 0
     total.learned += part.learned
+    total.corrected += part.corrected
+    total.rebuilding |= part.rebuilding
     total.duplicates += part.duplicates
     total.mistakes += part.mistakes
     total.skipped += batch.renumber(part.skipped)

@@ -17,6 +17,7 @@ class Page(Struct):
 
 
 def create(scope: Scope, spec: dict[str, Any]) -> Steps[ModelInfo]:
+    spec = {"from" if field == "from_" else field: value for field, value in spec.items()}
     return (yield from scope.send("PUT", "", spec)).result(ModelInfo)
 
 
@@ -51,12 +52,12 @@ def state(scope: Scope, /, *, limit: int | None = None) -> Steps[dict[str, Any]]
 def set_threshold(scope: Scope, /, label: Any, probability: float) -> Steps[ModelInfo]:
     """Answer `label` exactly when its probability is at least this. Lower finds more of it, less precisely."""
     body = {"label": scalar(label, "label"), "probability": scalar(probability, "probability")}
-    return (yield from scope.send("PUT", "/threshold", body)).result(ModelInfo)
+    return (yield from scope.send("PUT", "/threshold?wait=false", body, once=True)).result(ModelInfo)
 
 
 def clear_threshold(scope: Scope, /) -> Steps[ModelInfo]:
     """Answer the class with the best score again."""
-    return (yield from scope.send("DELETE", "/threshold")).result(ModelInfo)
+    return (yield from scope.send("DELETE", "/threshold?wait=false", once=True)).result(ModelInfo)
 
 
 def delete(scope: Scope, /) -> Steps[None]:

@@ -24,6 +24,8 @@ def predict_many(
     ids: Any = None,
     remember: bool = True,
     scores: bool = False,
+    replace: bool = False,
+    metadata: Any = None,
     progress: bool = True,
 ) -> Steps[Predictions]:
     """Answer for any number of rows.
@@ -33,10 +35,12 @@ def predict_many(
         ids: One id a row; by default random ones.
         remember: Have the server keep the rows for `feedback_many`. Turn it off if no labels will come.
         scores: Also return every class's score and probability.
+        replace: Allow other features for ids that were predicted before.
+        metadata: One dict or None a row.
         progress: Show a bar on standard error if the work proves long.
     """
-    table = Table({"features": features}, ids=ids)
-    options = {"remember": remember, "scores": scores}
+    table = Table({"features": features}, ids=ids, metadata=metadata)
+    options = {"remember": remember, "scores": scores, "replace": replace}
     parts = yield from _parts(scope, "/predict/batch", table, options, Predictions, progress)
     joined = Predictions(
         ids=[id for part in parts for id in part.ids or ()] if remember or ids is not None else None,
