@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.data import Data
 from benchmarks.report import Figure, progress
-from tests.faults import driver
+from tests.faults import driver, rebuilds
 from tests.faults.checker import CHECKS, check
 from tests.faults.outages import OUTAGES, rigged
 from tests.servers import eventually
@@ -30,6 +30,8 @@ def long_run(store: str, labels: int, kills: int) -> Iterator[Figure]:
     yield Figure(f"{store}: labels", counts.pop("labels"), ",", at_least=labels, note=note)
     yield Figure(f"{store}: kills", counts.pop("kills"), ",", at_least=kills)
     yield Figure(f"{store}: reads", sum(len(life.reads) for life in lives), ",")
+    for name in *rebuilds.LANDED, "corrections", "retractions", "rollbacks":
+        yield Figure(f"{store}: {name}", counts.pop(name, 0), ",", at_least=1)
     for name, number in sorted(counts.items()):
         yield Figure(f"{store}: {name}", number, ",")
     found = check(lives)

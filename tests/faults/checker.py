@@ -2,13 +2,16 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from threadpoolctl import threadpool_limits
 
 from afterlabel_server.features.packed import pack_dense
+from afterlabel_server.model.entries import Labelled, Rebuilt, Retracted, RolledBack, versions_in
 from afterlabel_server.model.model import Model
 from afterlabel_server.model.spec import load_spec
+from tests.faults.editors import CORRECTOR
+from tests.faults.oracle import corrected_stream, numbered
 
 CHECKS = {
     "lost": "Acknowledged labels missing from the log",
@@ -18,13 +21,24 @@ CHECKS = {
     "stale": "Reads without a label acknowledged before them",
     "miscomputed": "Reads that differ from the replay at their version",
     "diverged": "Workers that differ from the replay at the end",
+    "misrecorded": "Ids whose record differs from the corrected stream",
     "surprising": "Unexpected answers",
 }
 
 
 def effects(entry):
     """One value for each version that the entry adds. No two labels of a run have the same features."""
-    return [(example.features.values, example.label) for example in entry.examples]
+    match entry:
+        case Labelled(source=str(source)) if source.startswith(CORRECTOR):
+            # For an id whose label was taken back, the log has this as a new example.
+            return [("corrections", source)]
+        case Labelled():
+            return [(example.features.values, example.label) for example in entry.examples]
+        case Retracted(selection=selection):
+            return [("retractions", selection.source or next(iter(selection.ids)))]
+        case RolledBack():
+            return [("rollbacks", entry.to)]
+    return []
 
 
 def check(lives):
@@ -75,22 +89,46 @@ def _fresh(life, versions):
             yield "stale", f"version {read.version} was read after {need} was acknowledged"
 
 
-def _replayed(life):
+def _fed(life, honours):
+    """A new model that is fed the stream as corrected up to that version."""
     model = Model(load_spec(life.stored_spec))
+    model.apply(Labelled(0, None, corrected_stream(life.log, honours)))
+    return model
+
+
+def _replayed(life):
+    """Between two rebuilds, a model is the first one's result and then each later label as it came."""
+    entries = list(numbered(life.log))
+    end = sum(map(versions_in, life.log))
+    eras = [(0, 0)] + [(before, entry.honours) for before, entry in entries if isinstance(entry, Rebuilt)]
     waiting = defaultdict(list)
     for read in life.reads:
         waiting[read.version].append(read)
-    for entry in [None, *life.log]:
-        if entry:
-            model.apply(entry)
-        for read in waiting.pop(model.version, ()):
-            if not _agrees(model, read):
-                yield "miscomputed", f"the scores at version {read.version}"
-    for version in waiting:
-        yield "miscomputed", f"no entry ends at version {version}"
+
+    def compare(model, version):
+        waiting[version] = [read for read in waiting[version] if not _agrees(model, read)]
+
+    for (first, honours), (last, _) in pairwise([*eras, (end, None)]):
+        model = _fed(life, honours)
+        if first == honours:
+            compare(model, first)
+        for before, entry in entries:
+            if honours <= before < last and versions_in(entry):
+                if isinstance(entry, Labelled):
+                    model.apply(Labelled(0, None, entry.examples))
+                if (version := before + versions_in(entry)) >= first:
+                    compare(model, version)
+    for version, reads in waiting.items():
+        for _ in reads:
+            yield "miscomputed", f"the scores at version {version}"
+    model = _fed(life, end)
     for worker, read in enumerate(life.last_reads):
-        if read.version != model.version or not _agrees(model, read):
-            yield "diverged", f"worker {worker}, at version {read.version} of {model.version}"
+        if read.version != end or not _agrees(model, read):
+            yield "diverged", f"worker {worker}, at version {read.version} of {end}"
+    labels = {example.id: example.label for example in corrected_stream(life.log, end)}
+    for id, label in life.records.items():
+        if label != labels.get(id):
+            yield "misrecorded", f"id {id} has the label {label}, not {labels.get(id)}"
 
 
 def _agrees(model, read):

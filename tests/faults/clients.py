@@ -1,12 +1,13 @@
 """Retrying clients, and the operations that they mix.
 
-A new kind of operation is a method of `Caller`, a line in `OPERATIONS`, and its entry in `checker.effects`.
+A new kind of operation is a method of `Caller`, a line in `operations`, and its entry in `checker.effects`.
 """
 
 import asyncio
 from base64 import b64encode
 from collections import Counter
 from itertools import count
+from typing import ClassVar
 
 import aiohttp
 import numpy as np
@@ -93,13 +94,13 @@ class Caller:
         self._clients.counts["labels"] += len(rows)
 
     async def _predict(self, row, **fields):
-        answer, began = await self._post("predict", {"features": _text(row), "top": CLASSES, **fields})
+        answer, began = await self._post("predict", {"features": text(row), "top": CLASSES, **fields})
         scores = {candidate["label"]: candidate["score"] for candidate in answer["top"]}
         self.life.reads.append(Read(began, [row], answer["version"], [scores]))
         return answer["id"]
 
     async def predict_many(self, rows, ports=None, **fields):
-        body = {"features": list(map(_text, rows)), "scores": True, **fields}
+        body = {"features": list(map(text, rows)), "scores": True, **fields}
         answer, began = await self._post("predict/batch", body, ports=ports)
         scores = [dict(zip(answer["classes"], row, strict=True)) for row in answer["scores"]]
         self.life.reads.append(read := Read(began, rows, answer["version"], scores))
@@ -125,28 +126,20 @@ class Caller:
     async def learn(self):
         rows, labels = self.examples(1)
         id, key = self._random.choice([(self._id(), None), (None, self._id()), (self._id(), self._id())])
-        body = {"id": id, "features": _text(rows[0]), "label": labels[0]}
+        body = {"id": id, "features": text(rows[0]), "label": labels[0]}
         await self._feedback("feedback", body, rows, labels, key=key)
 
     async def learn_batch(self, size=None, ports=None):
         rows, labels = self.examples(size or self._some())
-        body = {"features": list(map(_text, rows)), "labels": labels}
+        body = {"features": list(map(text, rows)), "labels": labels}
         key = self._random.choice([None, self._id()])
         if key is None:
             body["ids"] = [self._id() for _ in rows]
         await self._feedback("feedback/batch", body, rows, labels, key=key, ports=ports)
 
-
-OPERATIONS = {
-    Caller.read: 20,
-    Caller.read_batch: 3,
-    Caller.round: 30,
-    Caller.round_batch: 4,
-    Caller.learn: 30,
-    Caller.learn_batch: 8,
-}
-"""With how often each is chosen."""
+    operations: ClassVar = {read: 20, read_batch: 3, round: 30, round_batch: 4, learn: 30, learn_batch: 8}
+    """With how often each is chosen."""
 
 
-def _text(row):
+def text(row):
     return b64encode(row).decode()

@@ -14,10 +14,14 @@ from typing import NamedTuple
 import aiohttp
 from filelock import FileLock
 
+from afterlabel_server.engine.slots import now
 from afterlabel_server.store import make_store
-from tests.faults.clients import MOST_ROWS, OPERATIONS, Caller, Clients, Surprise
+from tests.faults import rebuilds
+from tests.faults.clients import MOST_ROWS, Caller, Clients, Surprise
 from tests.faults.cutter import Cutter
+from tests.faults.editors import EDITS, Editor
 from tests.faults.history import Life, patiently
+from tests.faults.oracle import touched_ids
 from tests.servers import RedisServer, Server
 
 CLIENTS = 8
@@ -26,17 +30,18 @@ FAULTS = (
     "remake",
     "kill_store",
     "pause_past_trim",
-    "kill_worker",
-    "kill_store",
-    "kill_worker",
+    "remake_edited",
+    *rebuilds.FAULTS,
 )
 MODELS = {
     "kept": (35, {"dim": 12, "learner": "weighted_majority"}),
     # The cap is several times what all clients can have in flight, so the log is copied before it is trimmed.
-    "trimmed": (30, {"dim": 12, "retention": {"history_bytes": 128 << 10}}),
+    "trimmed": (30, {"dim": 12, "learner": "perceptron", "retention": {"history_bytes": 128 << 10}}),
     "remade": (32, {"dim": 12, "learner": {"type": "kernel_perceptron", "budget": 100}}),
     # Its larger batches and its checkpoints cross to the store in chunks.
     "wide": (3, {"dim": 2048, "learner": "winnow"}),
+    "edited": (6, {"dim": 12}),
+    "edited-trimmed": (10, {"dim": 12, "learner": "perceptron", "retention": {"history_bytes": 64 << 10}}),
 }
 """How often each is chosen, and its spec."""
 
@@ -70,6 +75,8 @@ class Run:
         self.copying = asyncio.Lock()
         self.redis = self.redis_cutter = None
         self.done = False
+        self.calm = None
+        """The model that clients leave unedited for now, so that its rebuilds come to an end."""
 
     async def start(self, stack, store, folder, workers, flaw):
         self.location = for_workers = str(folder / "store.db")
@@ -109,7 +116,7 @@ class Run:
                 ):
                     break
                 await asyncio.sleep(self.random.uniform(0.1, 0.4))
-                await getattr(self, fault)()
+                await (rebuilds.FAULTS[fault](self) if fault in rebuilds.FAULTS else getattr(self, fault)())
             self.done = True
         for name in MODELS:
             await self.conclude(name)
@@ -120,8 +127,10 @@ class Run:
     async def client(self):
         while not self.done:
             (name,) = self.random.choices(list(self.callers), [MODELS[name][0] for name in self.callers])
-            (operation,) = self.random.choices(list(OPERATIONS), list(OPERATIONS.values()))
-            await self.operate(name, operation)
+            operations = self.callers[name].operations
+            (operation,) = self.random.choices(list(operations), list(operations.values()))
+            if name != self.calm or operation not in EDITS:
+                await self.operate(name, operation)
 
     async def operate(self, name, operation, **options):
         caller = self.callers[name]
@@ -132,27 +141,46 @@ class Run:
             caller.life.surprises.append(str(surprise))
         self.busy[name] -= 1
         # Other logs are read at the end, which shows that they are still whole.
-        if name == "trimmed":
+        if "retention" in caller.life.spec:
             async with self.copying:
                 await caller.life.copy_log(self.store)
 
     async def make(self, name, spec):
         await self.clients.call("PUT", name, spec, expect=(200, 201), seconds=60)
-        self.callers[name] = Caller(self.clients, name, spec)
-        self.lives.append(self.callers[name].life)
+        caller = (Editor if name.startswith("edited") else Caller)(self.clients, name, spec)
+        if name == rebuilds.EDITED:
+            for _ in range(2):
+                await caller.learn_batch(250)  # so that a rebuild lasts long enough to be hit
+        self.callers[name] = caller
+        self.lives.append(caller.life)
 
     async def conclude(self, name):
         """Ends the writing to a model, asks every worker for its scores, and copies its log."""
         caller = self.callers.pop(name)
         while self.busy[name]:
             await asyncio.sleep(0.01)
+        await rebuilds.settled(self, name)
         rows, _ = caller.examples(32)
         for port in self.clients.ports:
             caller.life.last_reads.append(await caller.predict_many(rows, [port], remember=False))
-        await caller.life.copy_log(self.store)
+        async with self.copying:
+            await caller.life.copy_log(self.store)
+        if isinstance(caller, Editor):
+            await self.look_up(caller)
         return caller.life
 
+    async def look_up(self, editor):
+        """Every id that was ever without its first label, by the oracle, and some of the rest."""
+        life = editor.life
+        ids = touched_ids(life.log) | set(self.random.sample(editor.ids, min(len(editor.ids), 50)))
+        for id in sorted(ids):
+            known, _ = await self.clients.call("GET", f"{life.name}/prediction?id={id}", expect=(200, 404))
+            # An id is forgotten with the history that held it.
+            if "code" not in known or not life.floor:
+                life.records[id] = known.get("label", "forgotten")
+
     async def kill(self, *processes):
+        self.killed_at = now()
         for process in processes:
             process.kill()
         self.counts["kills"] += len(processes)
@@ -184,19 +212,25 @@ class Run:
 
     async def remake(self):
         """Every worker is left with a copy of the deleted model."""
-        life = await self.conclude("remade")
-        await self.clients.call("DELETE", "remade", expect=(204, 404), seconds=60)
+        await self._remake("remade")
+
+    async def remake_edited(self):
+        await self._remake(rebuilds.EDITED)
+
+    async def _remake(self, name):
+        life = await self.conclude(name)
+        await self.clients.call("DELETE", name, expect=(204, 404), seconds=60)
         life.deleted = True
         self.counts["remakes"] += 1
         # With another `dim`, a request that its client gave up long ago cannot land in the new model.
-        await self.make("remade", life.spec | {"dim": life.spec["dim"] + 1})
+        await self.make(name, life.spec | {"dim": life.spec["dim"] + 1})
 
     async def pause_past_trim(self):
         index = self.random.randrange(len(self.workers))
         process, others = self.workers[index].process, self.clients.ports[:]
         own = [others.pop(index)]
         await self.operate("trimmed", Caller.read_batch, ports=own)
-        await asyncio.to_thread(self._pause, process)
+        await asyncio.to_thread(self.pause, process)
         try:
             head = (await patiently(self.store.info, "trimmed")).head
             async with asyncio.timeout(120):
@@ -208,7 +242,7 @@ class Run:
         await self.operate("trimmed", Caller.read_batch, ports=own)
         self.counts["pauses past a trim"] += 1
 
-    def _pause(self, process):
+    def pause(self, process):
         # A worker that is paused with SQLite's write lock stops all writing, and so any trim.
         with nullcontext() if self.redis else FileLock(f"{self.location}.lock", 60, poll_interval=0.0005):
             process.send_signal(signal.SIGSTOP)

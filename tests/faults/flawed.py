@@ -1,9 +1,9 @@
-"""The service with a guarantee taken out, for the checker to catch: python -m tests.faults.flawed FLAW serve"""
+"""The service with a guarantee taken out, for the checker to catch: python -m tests.faults.flawed FLAW[+FLAW] serve"""
 
 import sys
 
 from afterlabel_server.cli import app
-from afterlabel_server.engine import slots
+from afterlabel_server.engine import checkpoints, settle, slots
 from afterlabel_server.engine.predict import Predict
 
 
@@ -25,6 +25,17 @@ def no_catching_up():
     Predict.plan = lax
 
 
+def no_settling():
+    """A rebuild leaves the ids' records as they were."""
+    settle.Settler.jobs = lambda *_: []
+
+
+def no_outdating():
+    """A rebuild starts from the newest checkpoint, even if that has learned the label that was edited."""
+    checkpoints.is_intact = lambda *_: True
+
+
 if __name__ == "__main__":
-    {flaw.__name__: flaw for flaw in (no_deduplication, no_catching_up)}[sys.argv.pop(1)]()
+    for name in sys.argv.pop(1).split("+"):
+        globals()[name]()
     app()

@@ -38,6 +38,8 @@ class Life:
     reads: list[Read] = field(default_factory=list)
     last_reads: list[Read] = field(default_factory=list)
     """One from each worker, after the last write."""
+    records: dict = field(default_factory=dict)
+    """For ids of an edited model, the label that the service has for each at the end, or None."""
     surprises: list[str] = field(default_factory=list)
     stored_spec: bytes = b""
     log: list = field(default_factory=list)

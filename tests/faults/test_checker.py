@@ -19,14 +19,20 @@ def test_a_flawed_service_is_caught(flaw, violation, tmp_path):
     assert violation in check(record.lives)
 
 
+def test_flawed_rebuilds_are_caught(tmp_path):
+    faults, flaw = ["edit_on_two_workers"] * 4, "no_settling+no_outdating"
+    record = driver.run("redis", tmp_path, workers=2, labels=0, kills=0, faults=faults, flaw=flaw)
+    assert {"misrecorded", "miscomputed", "diverged"} <= set(check(record.lives))
+
+
 @pytest.fixture(scope="module")
 def lives(tmp_path_factory):
-    folder, faults = tmp_path_factory.mktemp("run"), ["pause_past_trim", "remake"]
+    folder, faults = tmp_path_factory.mktemp("run"), ["edit_on_two_workers", "pause_past_trim", "remake"]
     lives = driver.run("sqlite", folder, workers=2, labels=0, kills=0, faults=faults).lives
     assert check(lives) == {}
     return {
         "kept": next(life for life in lives if life.name == "kept"),
-        "trimmed": next(life for life in lives if life.floor),
+        "trimmed": next(life for life in lives if life.name == "trimmed"),
         "deleted": next(life for life in lives if life.deleted),
     }
 
@@ -66,6 +72,10 @@ def miscomputed(life):
 
 def diverged(life):
     life.last_reads[-1] = one_bit_off(life.last_reads[-1])
+
+
+def misrecorded(life):
+    life.records = life.records | {"never labelled": 0}
 
 
 def surprising(life):
