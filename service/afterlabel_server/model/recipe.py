@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Discriminator, Field, Tag
 from afterlabel_server import limits
 from afterlabel_server.features import transforms
 from afterlabel_server.learners import DEFAULT, LearnerSpec, Strict
-from afterlabel_server.learners.spec import union_of
+from afterlabel_server.strict import union_of
 
 
 class TransformParams(Strict):

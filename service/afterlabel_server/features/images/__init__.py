@@ -1,0 +1,1 @@
+"""Turns image files into vectors. Only `spec` is light to import."""
