@@ -2,14 +2,13 @@
 
 import inspect
 import os
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
-from afterlabel_server.cli.output import note, plain, show
+from afterlabel_server.cli.output import note, show
 
 if TYPE_CHECKING:
     from afterlabel import Client
@@ -34,6 +33,11 @@ Json = Annotated[bool, typer.Option("--json", help="Print the whole result as JS
 Name = Annotated[str, typer.Argument(metavar="MODEL", help="The model's name.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 Wait = Annotated[bool, typer.Option(help="End only once the change is in effect.")]
+
+
+def fail(cause: str) -> NoReturn:
+    note(f"Error: {cause}")
+    raise typer.Exit(1)
 
 
 def choose_client(url: str | None, store: str | None) -> "Client":
@@ -74,9 +78,9 @@ def _local(store: str | None) -> "Client":
     try:
         return Client.local(store)
     except ValidationError as error:
-        sys.exit(plain(f"Error: {error.errors()[0]['loc'][0]}: {error.errors()[0]['msg']}"))
+        fail(f"{error.errors()[0]['loc'][0]}: {error.errors()[0]['msg']}")
     except (StoreError, Unavailable) as error:
-        sys.exit(plain(f"Error: the store cannot be used. {error}"))
+        fail(f"the store cannot be used. {error}")
 
 
 @contextmanager
@@ -89,11 +93,11 @@ def connect(url: str | None, store: str | None = None, *, server_only: bool = Fa
             yield client
     except AfterlabelError as error:
         remedy = " This command reads it from AFTERLABEL_API_KEY." if error.code == "unauthorized" else ""
-        sys.exit(plain(f"Error: {error.detail}{remedy} [{error.code}]"))
+        fail(f"{error.detail}{remedy} [{error.code}]")
     except BrokenPipeError:
         raise  # as after `| head`; Typer ends quietly
     except OSError as error:
-        sys.exit(plain(f"Error: {error}"))
+        fail(f"{error}")
 
 
 def command(
