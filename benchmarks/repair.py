@@ -86,7 +86,7 @@ def corrections(
 def review(server: Server, client: Client, train: Examples, test: Examples, quick: bool) -> Iterator[Figure]:
     """Both draw on the same pool, and the queue has its default settings."""
     pool = train[: 1000 if quick else 20_000]
-    steps = (50, 100, 200) if quick else (250, 500, 1000, 1250, 1500, 2000, 3000)
+    steps = (50, 100, 200) if quick else (250, 500, 1000, 1500, 3000)
     progress("repair: random labels")
     at_random = {step: [] for step in steps}
     for seed in range(3):

@@ -34,13 +34,8 @@ def poison_and_repair(url, X, y, X_test, y_test, clean=10_000, wrong=2000):
         model.learn_many(X[bad], (y[bad] + 1) % 10, source="night shift")
         found["poisoned"] = model.evaluate(X_test, y_test).accuracy
 
-        def retract():
-            post(f"{route}/retract", source="night shift")
-            while json.load(urlopen(f"{route}/rebuild?wait=10"))["rebuilding"]:
-                pass
-
         # Predictions and their labels keep coming while the model is learned again.
-        began, retraction = time.perf_counter(), background.submit(retract)
+        began, retraction = time.perf_counter(), background.submit(model.retract, source="night shift")
         row, seconds, failed = bad.stop, [], 0
         while not retraction.done():
             for verb, body in (
