@@ -79,7 +79,10 @@ def test_every_dependency_is_pinned_within_its_range():
     assert "://" not in text
     pins = [Requirement(line) for line in text.splitlines()]
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    for group in [project["dependencies"], *project["optional-dependencies"].values()]:
+    extras = project["optional-dependencies"]
+    del extras["embeddings"]  # the right build of torch depends on the machine
+    assert not [pin for pin in pins if pin.name.startswith(("torch", "nvidia", "cuda"))]
+    for group in [project["dependencies"], *extras.values()]:
         for wanted in map(Requirement, group):
             name = canonicalize_name(wanted.name)
             versions = [exact.version for pin in pins if pin.name == name for exact in pin.specifier]

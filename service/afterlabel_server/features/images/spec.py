@@ -41,7 +41,7 @@ class Descriptor(Strict):
 
 
 class Stretched(Descriptor):
-    size: Size = [64, 64]
+    size: Size = Field(default=[64, 64])
 
     @property
     def side(self) -> int:
@@ -63,7 +63,7 @@ class Template(Stretched):
     """A tiny grey copy of the image (intensity), or of the strength of its edges (gradient)."""
 
     type: Literal["intensity", "gradient"]
-    size: Size = [16, 16]
+    size: Size = Field(default=[16, 16])
 
     @property
     def dim(self) -> int:
@@ -132,7 +132,7 @@ class Haar(Stretched):
     """Differences between the sums of neighbouring rectangles, over the image's contrast."""
 
     type: Literal["haar"] = "haar"
-    size: Size = [24, 24]
+    size: Size = Field(default=[24, 24])
     count: int = Field(default=2000, ge=1, le=100_000, description="Features, in a fixed scattered order.")
 
     @property
