@@ -147,6 +147,12 @@ class Server(Process):
         is_json = "json" in reply.headers.get("content-type", "") and reply.data
         return Reply(reply.status, reply.json() if is_json else reply.data.decode(), reply.headers)
 
+    def download(self, path):
+        headers = {"Authorization": f"Bearer {self.key}"} if self.key else {}
+        reply = self._http.request("GET", self.url + path, headers=headers)
+        assert reply.status == 200, reply.data
+        return reply.data
+
     def model(self, name):
         return ModelUrl(self, name)
 

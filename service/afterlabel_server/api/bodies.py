@@ -34,6 +34,11 @@ WireId = (
 )
 Weight = Annotated[float, Meta(gt=0, le=limits.WEIGHT, description="How much the example counts.")]
 Source = Annotated[str, Meta(max_length=limits.LABEL_CHARS, description="Who or what gave the label.")]
+WireImage = Annotated[
+    str,
+    _stated(minLength=4, pattern=_BASE64, contentEncoding="base64"),
+    Meta(description="An image file in base64."),
+]
 WireMetadata = Annotated[
     dict[str, Any] | None,
     Meta(description=f"Up to {limits.METADATA_BYTES:,} bytes that help to recognise the example."),
@@ -69,9 +74,9 @@ def _column(item: Any) -> Any:
 
 
 if TYPE_CHECKING:
-    Features = Raw
+    Image = Raw
+    Images = Raw
     OptionalFeatures = Raw
-    Rows = Raw
     OptionalRows = Raw
     Labels = Raw
     Ids = Raw
@@ -79,8 +84,9 @@ if TYPE_CHECKING:
     Metadata = Raw
     Metadatas = Raw
 else:
-    Features, OptionalFeatures = _raw(WireFeatures), _raw(WireFeatures | None)
-    Rows, OptionalRows = _raw(_column(WireFeatures)), _raw(_column(WireFeatures) | None)
+    Image, Images = _raw(WireImage | None), _raw(_column(WireImage) | None)
+    OptionalFeatures = _raw(WireFeatures | None)
+    OptionalRows = _raw(_column(WireFeatures) | None)
     Labels = _raw(_column(WireLabel))
     Ids, Weights = _raw(_column(WireId) | None), _raw(_column(Weight) | None)
     Metadata, Metadatas = _raw(WireMetadata), _raw(_column(WireMetadata) | None)
@@ -94,7 +100,10 @@ Replace = Annotated[bool, Meta(description="Let an id stand for other features t
 
 
 class PredictBody(Struct, forbid_unknown_fields=True):
-    features: Features
+    """`features` or `image`."""
+
+    features: OptionalFeatures = msgspec.field(default_factory=Raw)
+    image: Image = msgspec.field(default_factory=Raw)
     id: WireId | None = None
     metadata: Metadata = msgspec.field(default_factory=Raw)
     top: Annotated[int, Meta(ge=0, le=limits.CLASSES, description="How many classes to list.")] = 3
@@ -108,6 +117,7 @@ class FeedbackBody(Struct, forbid_unknown_fields=True):
     label: WireLabel
     id: WireId | None = None
     features: OptionalFeatures = msgspec.field(default_factory=Raw)
+    image: Image = msgspec.field(default_factory=Raw)
     weight: Weight = 1.0
     source: Source | None = None
     metadata: Metadata = msgspec.field(default_factory=Raw)
@@ -116,7 +126,8 @@ class FeedbackBody(Struct, forbid_unknown_fields=True):
 
 
 class PredictBatchBody(Struct, forbid_unknown_fields=True):
-    features: Rows
+    features: OptionalRows = msgspec.field(default_factory=Raw)
+    images: Images = msgspec.field(default_factory=Raw)
     ids: Ids = msgspec.field(default_factory=Raw)
     metadata: Metadatas = msgspec.field(default_factory=Raw)
     remember: Remember = True
@@ -133,6 +144,7 @@ class FeedbackBatchBody(Struct, forbid_unknown_fields=True):
     labels: Labels
     ids: Ids = msgspec.field(default_factory=Raw)
     features: OptionalRows = msgspec.field(default_factory=Raw)
+    images: Images = msgspec.field(default_factory=Raw)
     weights: Weights = msgspec.field(default_factory=Raw)
     source: Source | None = None
     metadata: Metadatas = msgspec.field(default_factory=Raw)
@@ -142,12 +154,26 @@ class FeedbackBatchBody(Struct, forbid_unknown_fields=True):
 
 
 class EvaluateBody(Struct, forbid_unknown_fields=True):
-    features: Rows
     labels: Labels
+    features: OptionalRows = msgspec.field(default_factory=Raw)
+    images: Images = msgspec.field(default_factory=Raw)
+
+
+class FeaturesBody(Struct, forbid_unknown_fields=True):
+    image: Image
+
+
+class VocabularyBody(Struct, forbid_unknown_fields=True):
+    images: Images
 
 
 EITHER: dict[type[Struct], tuple[str, ...]] = {
-    FeedbackBody: ("id", "features"),
-    FeedbackBatchBody: ("ids", "features"),
+    PredictBody: ("features", "image"),
+    FeedbackBody: ("id", "features", "image"),
+    PredictBatchBody: ("features", "images"),
+    FeedbackBatchBody: ("ids", "features", "images"),
+    EvaluateBody: ("features", "images"),
+    FeaturesBody: ("image",),
+    VocabularyBody: ("images",),
 }
 """Fields of which a body needs at least one."""

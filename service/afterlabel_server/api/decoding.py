@@ -16,6 +16,7 @@ from msgspec import Raw
 
 from afterlabel_server import limits
 from afterlabel_server.api.bodies import SparseFeatures, Weight, WireFeatures, WireId, WireLabel
+from afterlabel_server.engine.pictures import Picture
 from afterlabel_server.features.packed import Packed, pack_dense, pack_sparse, too_many
 from afterlabel_server.model import labels
 from afterlabel_server.model.entries import Attached, Id
@@ -104,6 +105,20 @@ def features(raw: Raw, field: str = "features") -> Packed:
     if isinstance(given, SparseFeatures):
         return pack_sparse(np.array(given.indices, np.int64), _floats(given.values), given.dim, field)
     return pack_dense(_floats(given), field)
+
+
+def picture(raw: Raw, field: str = "image") -> Picture:
+    if len(raw) > 1.4 * limits.IMAGE_BYTES:
+        raise Problem(
+            "too_large", f"{field} is over {limits.IMAGE_BYTES // limits.MIB} MiB; send a smaller one."
+        )
+    text: str = _value(_decoder(str), raw, field, "invalid_image")
+    try:
+        return Picture(pybase64.b64decode(text, validate=True), field)
+    except (binascii.Error, ValueError):
+        raise Problem(
+            "invalid_image", f"{field} is not base64. Send the file's bytes; the server opens no URL or path."
+        ) from None
 
 
 def _plain_numbers(raw: Raw) -> Any:

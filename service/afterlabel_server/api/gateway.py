@@ -77,12 +77,12 @@ class Gateway:
                 spec = await admission.body(receive, headers, limits.SPEC_BYTES)
                 scope["body_read"] = True
                 return await self._through_fastapi(scope, spec)
-            if scope["method"] != "POST":
-                raise _not_allowed({"POST"})
+            if scope["method"] != route.method:
+                raise _not_allowed({route.method})
             scope["operation"] = route.handle.__name__
             data = await admission.body(receive, headers, limits.BODY_BYTES)
             scope["body_read"] = True
-            call = Call(self._engine, name, headers, by)
+            call = Call(self._engine, name, headers, by, scope["query_string"])
             if len(data) <= _INLINE_BYTES:
                 answer = await route.prepare(call, data)
             else:

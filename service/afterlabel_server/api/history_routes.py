@@ -50,9 +50,10 @@ async def labelled_history(
     ] = 0,
     source: Annotated[str | None, Query(max_length=limits.LABEL_CHARS)] = None,
     features: bool = True,
+    thumbnails: bool = False,
 ) -> Response:
     """The kept labels as they stand now, oldest first, as JSON Lines."""
-    return await _streamed(request, await engine.history(name, after, source, features), _LINES)
+    return await _streamed(request, await engine.history(name, after, source, features, thumbnails), _LINES)
 
 
 @router.get(f"{MODEL}/prediction", responses=answers(Known))

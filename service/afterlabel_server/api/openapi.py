@@ -26,6 +26,8 @@ _NAME = {
     },
     "example": "pets",
 }
+_TITLE = _NAME | {"name": "title", "description": "Its name, percent-encoded.", "example": "first"}
+_OPTIONAL_BODIES = {"": "put", "/snapshots/{title}": "put", "/review": "post"}
 _RETRY = {"Retry-After": {"description": "Seconds to wait.", "required": True, "schema": {"type": "integer"}}}
 _components: dict[str, Any] = {}
 
@@ -79,14 +81,17 @@ def _state_rules(schemas: dict[str, Any]) -> None:
 
 def document(app: FastAPI) -> dict[str, Any]:
     spec = get_openapi(title=app.title, version=app.version, summary=app.summary, routes=app.routes)
-    own = {f"/v1/models/{{name}}/{verb}": {"post": _operation(route)} for verb, route in ROUTES.items()}
+    own = {
+        f"/v1/models/{{name}}/{verb}": {route.method.lower(): _operation(route)}
+        for verb, route in ROUTES.items()
+    }
     spec["paths"] = own | spec["paths"]
     content = {PROBLEM_TYPE: {"schema": _schema(ProblemDocument)}}
     for path, operations in spec["paths"].items():
         for operation in operations.values():
             if "{name}" in path:
                 others = [each for each in operation["parameters"] if each["in"] != "path"]
-                operation["parameters"] = [_NAME, *others]
+                operation["parameters"] = [_NAME, *[_TITLE] * ("{title}" in path), *others]
             operation["responses"].pop("422", None)
             operation["responses"] |= {
                 "429": {"description": "Too much is in flight.", "content": content, "headers": _RETRY},
@@ -94,9 +99,12 @@ def document(app: FastAPI) -> dict[str, Any]:
                 "503": {"description": "The store is away or full.", "content": content, "headers": _RETRY},
             }
     # FastAPI reads a body of null as no body.
-    body = spec["paths"]["/v1/models/{name}"]["put"]["requestBody"]["content"]["application/json"]
-    examples = body["schema"].pop("examples")
-    body["schema"] = {"anyOf": [body["schema"], {"type": "null"}], "examples": examples}
+    for route, method in _OPTIONAL_BODIES.items():
+        body = spec["paths"]["/v1/models/{name}" + route][method]["requestBody"]["content"][
+            "application/json"
+        ]
+        examples = body["schema"].pop("examples")
+        body["schema"] = {"anyOf": [body["schema"], {"type": "null"}], "examples": examples}
     _schema(SparseFeatures)
     schemas = spec["components"]["schemas"]
     del schemas["HTTPValidationError"], schemas["ValidationError"]

@@ -92,6 +92,30 @@ async def clear_threshold(engine: TheEngine, name: Name, edit: Edit) -> Response
     return json_response(await engine.describe(name))
 
 
+class ColumnsRequest(Strict):
+    columns: list[Annotated[str, Field(max_length=limits.COLUMN_CHARS, pattern=PRINTABLE)]] = Field(
+        min_length=1, max_length=limits.DENSE_DIM, json_schema_extra={"uniqueItems": True}
+    )
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        if len(set(self.columns)) < len(self.columns):
+            raise ValueError("a name stands twice in `columns`")
+        return self
+
+
+@router.put(f"{MODEL}/columns", responses=answers(Description))
+async def name_columns(
+    engine: TheEngine,
+    name: Name,
+    edit: Edit,
+    wanted: Annotated[ColumnsRequest, Body(examples=[{"columns": ["width", "height", "weight"]}])],
+) -> Response:
+    """Name the features once, so that a table with its columns in another order can be read rightly."""
+    await edit(partial(edits.name_columns, columns=wanted.columns))
+    return json_response(await engine.describe(name))
+
+
 class ClassRequest(Strict):
     label: Given
 

@@ -1,7 +1,7 @@
 """Whether a model can take each edit, and how far back it reaches. Each function makes one entry of the log."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 from pydantic import ValidationError
@@ -136,6 +136,25 @@ def merge_classes(model: Model, label: Label, into: Label) -> Note | None:
     # A rebuild that is still owed may make the class appear earlier than it now does.
     reach = min(model.born[source], model.ledger.intact(model.honoured))
     return entries.Merged(schema.classes.labels[source], schema.classes.labels[target], reach=reach)
+
+
+def fix(model: Model, what: Literal["columns", "vocabulary"], value: bytes) -> Note | None:
+    if what not in model.fixed:
+        return entries.Fixed(what, value)
+    if model.fixed[what] != value:
+        raise Problem(
+            "spec_conflict", f"This model has its {what} already, and all that it learned rests on that."
+        )
+    return None
+
+
+def name_columns(model: Model, columns: list[str]) -> Note | None:
+    if model.schema.dim not in (None, len(columns)):
+        raise Problem(
+            "dimension_mismatch",
+            f"columns has {len(columns)} names, but this model takes {model.schema.dim} features.",
+        )
+    return fix(model, "columns", msgspec.json.encode(columns))
 
 
 def version_named(model: Model, to: int | str) -> int:

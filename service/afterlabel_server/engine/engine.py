@@ -5,14 +5,24 @@ from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import IO, Any, TypeVar
 
-from afterlabel_server.engine import checkpoints, exporting, feedback, predict, reports, seeding, slots
+from afterlabel_server.engine import (
+    checkpoints,
+    exporting,
+    feedback,
+    predict,
+    reports,
+    seeding,
+    slots,
+    vetting,
+)
 from afterlabel_server.engine.feedback import PLAIN, Feedback, Lesson, Taught, Terms
 from afterlabel_server.engine.janitor import Janitor
 from afterlabel_server.engine.jobs import FEW_ROWS, Query
 from afterlabel_server.engine.keys import Keys
 from afterlabel_server.engine.lanes import Lanes
 from afterlabel_server.engine.messages import Learned, LearnedBatch, Listing, Metrics, Prediction, Predictions
-from afterlabel_server.engine.past import Past
+from afterlabel_server.engine.past import Columns, Past
+from afterlabel_server.engine.pictures import Pictures
 from afterlabel_server.engine.predict import Predict, Question
 from afterlabel_server.engine.rebuilder import LONGEST_WAIT, Rebuilder
 from afterlabel_server.engine.repairs import Repairs
@@ -42,6 +52,7 @@ class Engine:
         self._guesses = slots.Guesses()
         self.rebuilder = Rebuilder(store, self.lanes)
         self.repairs = Repairs(store, self.lanes, self.rebuilder)
+        self.pictures = Pictures(self.lanes)
         self.janitor = Janitor(store, self.lanes, self._guesses, store_budget)
 
     async def __aenter__(self) -> "Engine":
@@ -57,6 +68,7 @@ class Engine:
         self._tending.cancel()
         with suppress(asyncio.CancelledError):
             await self._tending
+        self.pictures.close()
         await self.rebuilder.close()
         await self.lanes.drain()
         await self.store.close()
@@ -66,6 +78,7 @@ class Engine:
         if spec.copy_of is not None:
             return await self._copy(name, spec, by)
         Pipeline(spec, spec.setting).require_room(spec.dim or 1, spec.dim or 1, max(len(spec.declared), 2))
+        spec = await self.pictures.pinned(spec)
         stored = await self.store.create(name, new_origin(slots.now()), spec.dump())
         if stored is not None and load_spec(stored).dump() != spec.dump():
             ours, theirs = spec.model_dump(), load_spec(stored).model_dump()
@@ -91,18 +104,29 @@ class Engine:
         return True
 
     async def import_file(self, name: str, file: IO[bytes], by: str | None = None) -> None:
-        await seeding.import_file(self.store, name, file, by)
+        model = await asyncio.to_thread(vetting.vet, file)
+        await self.pictures.pinned(model.spec)  # refuses a pretrained model that this server cannot load
+        await seeding.import_file(self.store, name, file, model, by)
         await self.rebuilder.wait(name, None, LONGEST_WAIT)
 
     def export(self, name: str) -> AsyncIterator[bytes]:
         return exporting.export(self.store, self.lanes, name)
 
     async def history(
-        self, name: str, after: int = 0, source: str | None = None, features: bool = True
+        self,
+        name: str,
+        after: int = 0,
+        source: str | None = None,
+        features: bool = True,
+        thumbnails: bool = False,
     ) -> AsyncIterator[bytes]:
         """A negative `after` counts back from the newest version."""
         past = await Past.of(self.store, self.lanes, name)
-        return past.lines(after if after >= 0 else max(past.ledger.version + after, 0), source, features)
+        return past.lines(
+            after if after >= 0 else max(past.ledger.version + after, 0),
+            source,
+            Columns(features, thumbnails),
+        )
 
     async def look(self, name: str, look: Callable[[Model], T]) -> T:
         return await self.lanes.run(name, Query(look, rows=32))

@@ -12,7 +12,7 @@ from afterlabel_server.engine.history import Step
 from afterlabel_server.engine.jobs import Lookup
 from afterlabel_server.engine.lanes import Lanes
 from afterlabel_server.model import checkpoint
-from afterlabel_server.model.entries import Claimed, Rebuilt, Trimmed, encode_entry
+from afterlabel_server.model.entries import Claimed, Fixed, Rebuilt, Trimmed, encode_entry
 from afterlabel_server.model.model import Model, is_opaque
 from afterlabel_server.problems import Problem
 from afterlabel_server.store.protocol import Cursor, Diverged, Store
@@ -34,24 +34,25 @@ def _frames(writer: archive.Writer, run: list[Step]) -> bytes:
 async def export(store: Store, lanes: Lanes, name: str) -> AsyncIterator[bytes]:
     """Refusals come before the first bytes."""
     info = await replay.ready_info(store, name)
-    cursor, base = Cursor(0, info.origin), None
-    for kept in info.checkpoints:
-        if info.floor and kept.cursor.position == info.floor:
-            cursor = kept.cursor
-            if checkpoints.version_of(kept) and (base := await checkpoints.read(store, name, kept)) is None:
-                raise Problem(
-                    "model_damaged", f"The checkpoint at the start of {name!r}'s history is damaged."
-                )
-            break
-    if base and is_opaque(await asyncio.to_thread(checkpoint.decode, base)):
-        raise Problem(
-            "history_trimmed",
-            "River's learners can be exported only with their whole history, as their state is opaque.",
-        )
-    writer = archive.Writer()
-    yield archive.START + writer.frame(Kind.SPEC, info.spec)
-    if base:
-        yield await asyncio.to_thread(writer.frame, Kind.CHECKPOINT, base)
+    cursor, writer = Cursor(0, info.origin), archive.Writer()
+    start = archive.START + writer.frame(Kind.SPEC, info.spec)
+    fixed: list[Step] = []
+    if info.floor:
+        kept = next(each for each in info.checkpoints if each.cursor.position == info.floor)
+        cursor, base = kept.cursor, await checkpoints.read(store, name, kept)
+        if base is None:
+            raise Problem("model_damaged", f"The checkpoint at the start of {name!r}'s history is damaged.")
+        state = await asyncio.to_thread(checkpoint.decode, base)
+        if not checkpoints.version_of(kept):
+            fixed = [Step(cursor, Fixed(what, value.tobytes()), 0) for what, value in state["fixed"].items()]
+        elif is_opaque(state):
+            raise Problem(
+                "history_trimmed",
+                "River's learners can be exported only with their whole history, as their state is opaque.",
+            )
+        else:
+            start += await asyncio.to_thread(writer.frame, Kind.CHECKPOINT, base)
+    yield start
 
     # These come first: one that is labelled meanwhile is then in the log, if no longer among them.
     after: bytes | None = b""
@@ -61,6 +62,7 @@ async def export(store: Store, lanes: Lanes, name: str) -> AsyncIterator[bytes]:
     now = await replay.ready_info(store, name)
     if now.origin != info.origin:
         raise Diverged
+    yield _frames(writer, fixed)
     while cursor.position < now.head:
         tail = (await store.exchange(name, cursor, [], 0)).tail
         if not tail:

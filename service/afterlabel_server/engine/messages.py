@@ -129,6 +129,9 @@ class Description(Struct):
     classes: list[Label]
     dim: int | None
     threshold: Threshold | None
+    columns: list[str] | None
+    needs_vocabulary: bool
+    has_vocabulary: bool
     retired: list[Label]
     aliases: Annotated[dict[str, Label], Meta(description="Old names that still lead to a class.")]
     version: Version
@@ -140,6 +143,10 @@ class ModelState(Struct):
     learner: str
     classes: list[Label]
     version: Version
+
+
+class Features(Struct):
+    features: list[float]
 
 
 class Snapshot(Struct):

@@ -39,6 +39,12 @@ class Row(Struct):
     corrected: bool
     metadata: Raw
     features: Annotated[Raw | UnsetType, Meta(description="An array, or the sparse form.")] = UNSET
+    thumbnail: bytes | UnsetType = UNSET
+
+
+class Columns(NamedTuple):
+    features: bool
+    thumbnails: bool
 
 
 class Covered(NamedTuple):
@@ -87,7 +93,7 @@ class Past:
                         labels, first, reach = labels + 1, min(first, claim.version), min(reach, claim.since)
         return Covered(labels, first, reach)
 
-    async def lines(self, after: int, source: str | None, features: bool) -> AsyncIterator[bytes]:
+    async def lines(self, after: int, source: str | None, columns: Columns) -> AsyncIterator[bytes]:
         """JSON Lines, oldest first."""
         encode = msgspec.json.Encoder().encode_lines
         async for revision, run in self._runs(after):
@@ -96,12 +102,12 @@ class Past:
                     continue
                 for start in range(max(after - before, 0), len(entry.examples), 256):
                     numbers = range(start, min(start + 256, len(entry.examples)))
-                    rows = (self._row(revision, entry, before, number, features) for number in numbers)
+                    rows = (self._row(revision, entry, before, number, columns) for number in numbers)
                     yield encode([row for row in rows if row and source in (None, row.source)])
                     await asyncio.sleep(0)
 
     def _row(
-        self, revision: Revision, entry: Labelled, before: int, number: int, features: bool
+        self, revision: Revision, entry: Labelled, before: int, number: int, columns: Columns
     ) -> Row | None:
         example, version, show = entry.examples[number], before + number + 1, self._classes.show
         claim = revision.verdict(version, entry, example)
@@ -117,7 +123,8 @@ class Past:
             None if example.served is None else show(example.served),
             claim.version != version,
             Raw((example.attached and example.attached.metadata) or b"null"),
-            features_json(example.features) if features else UNSET,
+            features_json(example.features) if columns.features else UNSET,
+            (columns.thumbnails and example.attached and example.attached.thumbnail) or UNSET,
         )
 
 

@@ -89,7 +89,7 @@ async def build(
     if not start.version:
         # Edits can change the declared classes, and with them the rule that learns.
         fresh = Model(copy.model.spec, revision)
-        fresh.ledger = copy.model.ledger
+        fresh.ledger, fresh.fixed, fresh.offers = copy.model.ledger, copy.model.fixed, copy.model.offers
         copy = Copy(fresh, copy.cursor, info)
     copy.model.honoured = honours
     async for run in history.runs(store, name, start, honours):

@@ -29,6 +29,9 @@ def description(name: str, model: Model) -> dict[str, Any]:
         "retired": [classes.show(label) for label in classes.labels if key(label) in classes.naming.retired],
         "aliases": {old: classes.show(old) for old in sorted(names) if key(classes.show(old)) != old},
         "dim": model.schema.dim,
+        "columns": msgspec.json.decode(model.fixed.get("columns", b"null")),
+        "needs_vocabulary": bool(model.spec.image and model.spec.image.needs_vocabulary),
+        "has_vocabulary": "vocabulary" in model.fixed,
         "threshold": threshold and Threshold(classes.show(threshold.label), threshold.probability),
         "version": model.version,
     }

@@ -36,6 +36,7 @@ class Known(Struct):
     label: Label | None
     at: Annotated[float | None, Meta(description="Unix time of a pending prediction.")]
     metadata: Raw
+    thumbnail: bytes | None = None
 
 
 class Item(Struct):
@@ -45,6 +46,7 @@ class Item(Struct):
     top: Annotated[list[Candidate], Meta(description="By the model as it is now.")]
     at: float
     metadata: Raw
+    thumbnail: bytes | None
 
 
 class Queue(Struct):
@@ -52,8 +54,9 @@ class Queue(Struct):
     lease_until: Annotated[float, Meta(description="Until this Unix time, no other call gets these items.")]
 
 
-def _metadata(attached: Attached | None) -> Raw:
-    return Raw((attached and attached.metadata) or b"null")
+def _shown(attached: Attached | None) -> tuple[Raw, bytes | None]:
+    attached = attached or Attached()
+    return Raw(attached.metadata or b"null"), attached.thumbnail or None
 
 
 def _served(model: Model, record: slots.Pending | slots.Mark) -> Label | None:
@@ -65,7 +68,7 @@ async def look_up(lanes: Lanes, name: str, id: Id) -> Known:
         (record,) = records
         if isinstance(record, slots.Pending):
             at = record.at / slots.SECOND
-            return Known(id, "pending", _served(model, record), None, at, _metadata(record.attached))
+            return Known(id, "pending", _served(model, record), None, at, *_shown(record.attached))
         if isinstance(record, slots.Mark):
             label = model.schema.classes.show(record.label)
             return Known(id, "labelled", _served(model, record), label, None, Raw(record.metadata or b"null"))
@@ -88,7 +91,7 @@ def _scored(model: Model, id: str, record: slots.Pending) -> tuple[float, Item] 
     reason: Literal["uncertain", "random"] = "uncertain" if xxh3_64_intdigest(id.encode()) % 10 else "random"
     top = predict.ranked(answer, model.labels, model.schema.classes.hidden, 3) if answer else []
     return margin, Item(
-        id, reason, _served(model, record), top, record.at / slots.SECOND, _metadata(record.attached)
+        id, reason, _served(model, record), top, record.at / slots.SECOND, *_shown(record.attached)
     )
 
 

@@ -131,8 +131,8 @@ async def _seeded(store: Store, name: str, model: Model, note: Seeded) -> AsyncI
         raise
 
 
-async def import_file(store: Store, name: str, file: IO[bytes], by: str | None) -> None:
-    model = await asyncio.to_thread(vetting.vet, file)
+async def import_file(store: Store, name: str, file: IO[bytes], model: Model, by: str | None) -> None:
+    """`model` is what `vetting.vet` made of the file."""
     version = model.version
 
     async def payloads(wanted: Kind) -> AsyncIterator[bytes]:

@@ -3,6 +3,8 @@
 Each example, correction and edit takes one version. A note takes none.
 """
 
+from typing import Literal
+
 import msgspec
 from msgspec import Struct
 
@@ -150,6 +152,13 @@ class Seeded(Note):
     copy_of: str | None
 
 
+class Fixed(Note):
+    """What turns input into features. It is set once, since every stored vector depends on it."""
+
+    what: Literal["columns", "vocabulary"]
+    value: bytes
+
+
 class Offered(Note):
     """Pending predictions that one reviewer holds."""
 
@@ -196,6 +205,7 @@ LogEntry = (
     | Dismissed
     | Named
     | Seeded
+    | Fixed
     | Offered
     | Claimed
     | Rebuilt

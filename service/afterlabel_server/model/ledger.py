@@ -27,6 +27,7 @@ _KINDS = {
     entries.Dismissed: "challenger_removed",
     entries.Named: "snapshot",
     entries.Seeded: "seeded",
+    entries.Fixed: "fixed",
     entries.Trimmed: "trimmed",
 }
 
@@ -137,5 +138,5 @@ def _detail(entry: LogEntry) -> dict[str, Any]:
         fields["ids"] = chosen.ids and list(chosen.ids)[:_LISTED]
     if isinstance(entry, entries.Challenged):
         fields["learner"] = msgspec.json.decode(entry.recipe)["learner"]["type"]
-    inner = "at", "by", "reach", "selection", "recipe", "challenger", "latest"
+    inner = "at", "by", "reach", "selection", "recipe", "challenger", "latest", "value"
     return {name: msgspec.to_builtins(value) for name, value in fields.items() if name not in inner}

@@ -67,6 +67,7 @@ class Model:
         self.pipeline = Pipeline(spec, self.setting)
         self.challengers: dict[int, Challenger] = {}
         self.threshold: Threshold | None = None
+        self.fixed: dict[str, bytes] = {}
         self.pipeline.require_room(spec.dim, self.schema.width, len(declared))
         self.forget_metrics()
 
@@ -159,6 +160,8 @@ class Model:
             return [self._learn(version, entry.at, example) for version, example in numbered]
         if isinstance(entry, entries.Offered):
             self.offers.apply(entry)
+        elif isinstance(entry, entries.Fixed):
+            self.fixed.setdefault(entry.what, entry.value)
         elif isinstance(entry, entries.Edit) and (revision is None or revision.lives(self.version)):
             self._edit(entry, revision)
         return []
@@ -243,7 +246,7 @@ class Model:
             answer = self.answer(features)
         except Problem:
             return NO_ANSWER
-        return int(answer.choice) if answer else NO_ANSWER
+        return answer.choice if answer else NO_ANSWER
 
     def _grow(self, growth: Growth, version: int) -> None:
         self.schema.grow(growth)
@@ -258,6 +261,7 @@ class Model:
             "classes": schema.classes.labels,
             "naming": packed(schema.classes.naming),
             "born": self.born,
+            "fixed": {what: np.frombuffer(value, np.uint8) for what, value in self.fixed.items()},
             "shape": [schema.dim, schema.width, self.setting.binary],
             "counts": [self.honoured, self.update_mistakes, self.skipped_updates],
             "pipeline": self.pipeline.state(),
@@ -282,6 +286,7 @@ class Model:
             version: Challenger.restored(own, self.setting) for version, own in state["challengers"]
         }
         self.threshold = msgspec.convert(state["threshold"], Threshold | None)
+        self.fixed = {what: value.tobytes() for what, value in state["fixed"].items()}
         for name in "tally", "progress", "drift":
             getattr(self, name).restore(state[name])
 
@@ -290,4 +295,4 @@ class Model:
         state = self.state()
         python = 16384 + 512 * len(self.labels) + 128 * len(state["tally"]["cells"])
         python += 8 * (state["ledger"].nbytes + state["offers"].nbytes)
-        return python + sum(array.nbytes for array in arrays_in(state))
+        return int(python) + sum(array.nbytes for array in arrays_in(state))

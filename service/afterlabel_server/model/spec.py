@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from afterlabel_server import limits
+from afterlabel_server.features.images.spec import ImageSpec
 from afterlabel_server.learners import Setting, Strict
 from afterlabel_server.model import labels
 from afterlabel_server.model.labels import Label
@@ -42,6 +43,9 @@ class Spec(Recipe):
         description="The number of features. By default the first label fixes it.",
     )
     seed: int = Field(0, ge=0, lt=2**63, description="The source of all randomness in learning.")
+    image: ImageSpec | None = Field(
+        None, description="Take images, and make these features of them. `{}` is enough."
+    )
     retention: Retention = Retention()
     copy_of: str | None = Field(
         None,
