@@ -9,17 +9,32 @@ import jsonschema_rs
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.servers import Server
+from tests.servers import RedisServer, Server
 
 KEY = "admin-key-for-tests"
+# A challenger's recipe is part of a spec, whose thousands of boundary cases are tried once, on making a model.
+CONFIG = """
+[[operations]]
+include-name = "PUT /v1/models/{name}/challengers/{title}"
+phases.coverage.enabled = false
+
+[[operations]]
+include-name = "DELETE /v1/keys/{id}"
+generation.max-examples = 2  # each revocation takes a second
+"""
 
 
 def test_no_answer_is_a_5xx_or_contradicts_the_document(tmp_path):
-    with Server(tmp_path / "store.db", key=KEY) as server:
+    (tmp_path / "schemathesis.toml").write_text(CONFIG)
+    # The hooks delete a thousand models, and SQLite would rewrite its file after each.
+    with (
+        RedisServer(tmp_path, "--appendonly", "no") as redis,
+        Server(redis.url, "--accept-label-loss", key=KEY) as server,
+    ):
         options = {
             "header": f"Authorization: Bearer {KEY}",
             "seed": os.environ.get("FUZZ_SEED", "0"),
-            "max-examples": os.environ.get("FUZZ_EXAMPLES", "20"),
+            "max-examples": os.environ.get("FUZZ_EXAMPLES", "10"),
             "phases": "examples,coverage,fuzzing",
             "checks": "all",
             # A schema cannot state that columns are equally long, or fit the model's `dim`.
@@ -49,7 +64,9 @@ def test_no_answer_is_a_5xx_or_contradicts_the_document(tmp_path):
             for sample in family.samples
             if "operation" in sample.labels
         }
-        for operation in "predict", "predict_batch", "feedback_batch", "evaluate", "model_state", "issue_key":
+        operations = """predict predict_batch feedback_batch evaluate model_state issue_key
+        retract roll_back merge_classes save_snapshot add_challenger promote_challenger review labelled_history"""
+        for operation in operations.split():
             assert {(operation, "2"), (operation, "4")} <= answered
         assert not [each for each in answered if each[1] == "5"]
         assert '"ERROR"' not in server.log

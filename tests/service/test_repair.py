@@ -53,6 +53,14 @@ def test_retracted_labels_never_came(pair, by):
     assert model.retract(**chosen).labels == 0
 
 
+def test_times_are_seconds_or_have_a_zone(pair, service):
+    teach(pair[0], 0, 5)
+    model = service.model(pair[0].name)
+    assert model.post("retract", since="2001-01-01T00:00:00Z", dry_run=True)["labels"] == 5
+    for time in -1, 1.7e12, "1700000000", "2001-01-01T00:00:00":
+        model.refuse("invalid_request", "retract", since=time)
+
+
 def test_classes(pair):
     model, clean = pair
     teach(model, 0, 60)

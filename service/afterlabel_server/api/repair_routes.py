@@ -5,7 +5,7 @@ from functools import partial
 from typing import Annotated, Self
 
 from fastapi import APIRouter, Body, Depends, Header, Path, Query, Request, Response
-from pydantic import AwareDatetime, Field, model_validator
+from pydantic import AwareDatetime, BeforeValidator, Field, model_validator
 
 from afterlabel_server import limits
 from afterlabel_server.api.access import PRINTABLE, model_name
@@ -167,7 +167,12 @@ Id = (
     Annotated[str, Field(min_length=1, max_length=limits.ID_CHARS)]
     | Annotated[int, Field(ge=-(2**63), lt=2**63)]
 )
-Time = Annotated[float, Field(ge=0, le=1e11)] | Annotated[AwareDatetime, Field(strict=False)]
+# Pydantic's own parser would take any number too, and read a large one as milliseconds.
+_Iso = Annotated[
+    AwareDatetime,
+    BeforeValidator(lambda given: datetime.fromisoformat(given if isinstance(given, str) else "")),
+]
+Time = Annotated[float, Field(ge=0, le=1e11)] | _Iso
 
 
 class RetractRequest(Strict):
