@@ -35,7 +35,8 @@ def test_sigterm_finishes_the_requests_in_flight(store, workers, tmp_path):
         for caller in callers:
             with HTTPResponse(caller) as reply:
                 reply.begin()
-                assert (reply.status, json.load(reply)["learned"]) == (200, 500)
+                answer = json.load(reply)
+                assert (reply.status, answer.get("learned")) == (200, 500), server.log
 
         assert server.process.wait(60) == 0
         assert "Traceback" not in server.log

@@ -94,7 +94,9 @@ class Pipeline:
     def try_to_learn(self, x: Vector, y: int, weight: float) -> Array | None:
         """None if the update failed, which must not block the labels after it."""
         try:
-            return self.learn(x, y, weight)
+            scores = self.learn(x, y, weight)
+            # Calibration would fail on these, in every worker that applies this entry.
+            return scores if scores.max() < float("inf") else None
         except MemoryError:
             raise  # another worker would not have skipped this example
         except Exception as error:
