@@ -26,8 +26,6 @@ class Network:
         self._spread = np.array(preparation.get("image_std", 1), np.float32) * 255
         self._dtype = torch.bfloat16 if precision == "bfloat16" else torch.float32
         self._model = _load(folder, self._dtype)
-        if precision == "int8":
-            torch.ao.quantization.quantize_dynamic(self._model, {torch.nn.Linear}, inplace=True)
         trial = self.embed(Image.new("RGB", (8, 8)))
         if len(trial) > EMBEDDING_DIM or not np.isfinite(trial).all():
             raise ValueError(f"its output is not a finite vector of up to {EMBEDDING_DIM:,} values")

@@ -176,7 +176,7 @@ class Embedding(Descriptor):
     size: int | None = Field(
         default=None, ge=32, le=512, description="The side of the network's input; by default its own."
     )
-    precision: Literal["auto", "float32", "bfloat16", "int8"] = Field(
+    precision: Literal["auto", "float32", "bfloat16"] = Field(
         default="auto", description="The arithmetic. `auto` is stored as the one that suits the server."
     )
 
@@ -200,7 +200,12 @@ DESCRIPTORS = {
     "words": Words,
     "embedding": Embedding,
 }
-_DEFAULT = ["hog", {"type": "texture", "levels": 3}, {"type": "color", "levels": 2}]
+# Under 2,048 features, past which `auto` hashes them. An odd number of bins keeps grey off a bin's edge.
+_DEFAULT = [
+    {"type": "hog", "size": 96, "cell": 16},
+    {"type": "texture", "levels": 3, "weight": 1.5},
+    {"type": "color", "space": "lab", "bins": 11, "joint": False, "levels": 3, "weight": 0.6},
+]
 
 
 def _as_list(given: Any) -> Any:
