@@ -141,7 +141,7 @@ def _opaque(image: Image.Image) -> Image.Image:
 def _srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
     """A copy that outlives the file."""
     if profile and image.mode != "L":
-        with suppress(OSError, TypeError, ImageCms.PyCMSError):  # viewers ignore a profile that does not fit
+        with suppress(OSError, TypeError, ValueError, ImageCms.PyCMSError):  # viewers ignore a bad profile
             source = ImageCms.ImageCmsProfile(BytesIO(profile))
             if "sRGB" not in ImageCms.getProfileDescription(source):
                 target = ImageCms.createProfile("sRGB")

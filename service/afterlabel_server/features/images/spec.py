@@ -224,7 +224,7 @@ class ImageSpec(Strict):
     """How an image becomes a vector."""
 
     descriptors: Descriptors = Field(
-        default=_DEFAULT,  # type: ignore[assignment]
+        default=_DEFAULT,
         validate_default=True,
         description="A descriptor's name, an object with `type` and parameters, or a list to concatenate.",
     )
