@@ -39,6 +39,10 @@ def test_a_jump_gives_one_alert_soon(after, seed):
     assert 3000 < alert.labelled <= 3300
 
 
+def test_a_jump_that_is_relearned_at_once_is_seen():
+    assert watch(errors(0, (3000, 0.07), (10, 1.0), (20, 0.4), (3000, 0.07))).count == 1
+
+
 def test_a_small_rise_is_seen_in_the_end():
     (alert,) = watch(errors(0, (10_000, 0.1), (5000, 0.2))).alerts
     assert alert.labelled > 10_000

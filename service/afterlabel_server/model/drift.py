@@ -6,9 +6,9 @@ from msgspec import Meta, Struct
 
 BLOCK = 5
 """The test sees the mistakes of this many labels at a time, which keeps its cost out of sight."""
-TESTS = (0.15, 12.0), (0.04, 50.0)
-"""A rise in the error rate that is tolerated, and the mistakes beyond it that raise an alert. One is quick to
-see a jump, the other sees a small rise. Even at 50% errors, each is wrong about once in a million labels."""
+TESTS = (0.35, 4.5), (0.04, 50.0)
+"""A rise in the error rate that is tolerated, and the mistakes beyond it that raise an alert. One sees a
+jump even if the learner recovers within a dozen labels. The other sees a small rise that lasts."""
 _KEPT = 100
 _FIELDS = "_sum_increase", "_min_increase", "_sum_decrease", "_max_decrease"
 
