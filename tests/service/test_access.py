@@ -91,7 +91,7 @@ def test_without_a_key_foreign_pages_are_refused(server, name):
         {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "script"},
     ]
     for headers, (method, path) in product(foreign, operations(server)):
-        assert server.call(method, path.format(name=name, id=1), {}, headers).status == 403
+        assert server.call(method, path.format(name=name, id=1, title="t"), {}, headers).status == 403
     own = [{"Origin": server.url}, {"Host": "localhost:1"}, {"Host": "[::1]"}]
     for headers in *own, {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document"}:
         assert server.call("GET", "/v1/models?limit=1", headers=headers).status == 200
@@ -101,7 +101,7 @@ def test_without_a_key_foreign_pages_are_refused(server, name):
 def test_every_route_but_the_probes_needs_the_key(locked):
     for method, path in operations(locked):
         for header in "", "Bearer", f"Basic {ADMIN}", f"Bearer {ADMIN}x", "Bearer al_é":
-            reply = locked.call(method, path.format(name="a", id=1), headers={"Authorization": header})
+            reply = locked.call(method, path.format(name="a", id=1, title="t"), headers={"Authorization": header})
             assert reply.status == (200 if path in ("/healthz", "/readyz") else 401)
             assert ADMIN not in str(reply.body)
 
@@ -125,7 +125,7 @@ def test_a_limited_key_reaches_only_its_prefix_with_its_permissions(locked, name
         for method, path in operations(locked):
             if "{name}" not in path and path not in ("/healthz", "/readyz"):
                 allowed = permission == "read" and path in ("/v1/models", "/metrics")
-                assert locked.call(method, path.format(id=1), key=key).status == (200 if allowed else 403)
+                assert locked.call(method, path.format(id=1, title="t"), key=key).status == (200 if allowed else 403)
         for detour in f"/..%2F{name}", f"%2F..%2F..%2F{name}", "/%2E%2E/%2E%2E/keys", "/", "//state":
             assert locked.call("GET", own.path + detour, key=key).status in (403, 404)
 
