@@ -145,7 +145,9 @@ class Server(Process):
         data = json.dumps(body) if isinstance(body, dict | list) else body
         reply = self._http.request(method, self.url + path, body=data, headers=headers)
         is_json = "json" in reply.headers.get("content-type", "") and reply.data
-        return Reply(reply.status, reply.json() if is_json else reply.data.decode(), reply.headers)
+        return Reply(
+            reply.status, reply.json() if is_json else reply.data.decode(errors="replace"), reply.headers
+        )
 
     def download(self, path):
         headers = {"Authorization": f"Bearer {self.key}"} if self.key else {}

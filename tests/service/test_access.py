@@ -28,6 +28,22 @@ NEEDS = {
     ("GET", "state"): ("read", None),
     ("PUT", ""): ("admin", {}),
     ("DELETE", ""): ("admin", None),
+    ("POST", "review"): ("feedback", {}),
+    ("POST", "retract"): ("feedback", {"ids": ["x"]}),
+    ("GET", "rebuild"): ("read feedback", None),
+    **{
+        ("GET", verb): ("read", None)
+        for verb in ("events", "history", "export", "prediction", "snapshots", "challengers")
+    },
+    **{("POST", f"classes/{verb}"): ("admin", {}) for verb in ("add", "rename", "merge", "retire")},
+    **{
+        (method, verb): ("admin", {})
+        for method in ("PUT", "DELETE")
+        for verb in ("threshold", "snapshots/{title}", "challengers/{title}")
+    },
+    ("POST", "challengers/{title}/promote"): ("admin", None),
+    ("POST", "rollback"): ("admin", {}),
+    ("PUT", "import"): ("admin", None),
 }
 
 
@@ -101,7 +117,9 @@ def test_without_a_key_foreign_pages_are_refused(server, name):
 def test_every_route_but_the_probes_needs_the_key(locked):
     for method, path in operations(locked):
         for header in "", "Bearer", f"Basic {ADMIN}", f"Bearer {ADMIN}x", "Bearer al_é":
-            reply = locked.call(method, path.format(name="a", id=1, title="t"), headers={"Authorization": header})
+            reply = locked.call(
+                method, path.format(name="a", id=1, title="t"), headers={"Authorization": header}
+            )
             assert reply.status == (200 if path in ("/healthz", "/readyz") else 401)
             assert ADMIN not in str(reply.body)
 
@@ -120,12 +138,17 @@ def test_a_limited_key_reaches_only_its_prefix_with_its_permissions(locked, name
     for permission in "predict", "feedback", "read":
         key = issue(locked, permission, prefix=f"{name}/")
         for (method, verb), (needed, body) in NEEDS.items():
-            assert own.call(method, verb, body, key=key).status == (200 if needed == permission else 403)
+            admitted = 422 if verb == "prediction" else 200  # it is sent no id
+            assert own.call(method, verb, body, key=key).status == (
+                admitted if permission in needed.split() else 403
+            )
             assert {other.call(method, verb, body, key=key).status for other in others} == {403}
         for method, path in operations(locked):
             if "{name}" not in path and path not in ("/healthz", "/readyz"):
                 allowed = permission == "read" and path in ("/v1/models", "/metrics")
-                assert locked.call(method, path.format(id=1, title="t"), key=key).status == (200 if allowed else 403)
+                assert locked.call(method, path.format(id=1, title="t"), key=key).status == (
+                    200 if allowed else 403
+                )
         for detour in f"/..%2F{name}", f"%2F..%2F..%2F{name}", "/%2E%2E/%2E%2E/keys", "/", "//state":
             assert locked.call("GET", own.path + detour, key=key).status in (403, 404)
 
