@@ -13,7 +13,8 @@ VERBS = """clear_threshold delete evaluate feedback feedback_many info learn lea
 predict predict_many set_threshold state
 retract add_class rename_class merge_classes retire_class snapshot snapshots delete_snapshot rollback
 undo_rollback rebuild_status wait_for_rebuild add_challenger challengers promote remove_challenger
-review look_up events history save_history export"""
+review look_up events history save_history export
+features build_vocabulary set_columns"""
 RECORDS = "Challenger Change Event History Known Rebuild Review ReviewItem Snapshot"
 
 

@@ -9,6 +9,7 @@ from ._shell import BaseClient, BaseModel
 from ._transports import Address, AsyncTransport
 from ._verbs import (
     challengers,
+    images,
     keys,
     learn_many,
     models,
@@ -60,6 +61,9 @@ class AsyncModel(BaseModel[AsyncTransport]):
     evaluate = _method(score_many.evaluate)
     feedback_many = _method(learn_many.feedback_many)
     learn_many = _method(learn_many.learn_many)
+    features = _method(images.features)
+    build_vocabulary = _method(images.build_vocabulary)
+    set_columns = _method(models.set_columns)
     info = _method(models.info)
     metrics = _method(models.metrics)
     state = _method(models.state)

@@ -5,15 +5,17 @@ from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import Any
 
+import numpy as np
 from msgspec import Raw
 
-from . import _inputs
+from . import _images, _inputs
 from ._wire import encode, invalid
 from .errors import AfterlabelError, InvalidRequest
 from .results import RowError
 
 MAX_ROWS = 10_000
 MAX_BYTES = 4 << 20
+MAX_IMAGES = 32  # a few seconds of the slowest descriptors
 SPARSE_ENTRY_BYTES = 28  # an index and a value as JSON
 _END = object()
 
@@ -50,25 +52,35 @@ class Table:
             raise invalid(f"the lengths differ ({found}); give one of each for every row")
         self.length = next(iter(lengths.values()), None)
         self._columns = {name: values for name, (values, _) in opened.items()}
+        self._order: list[int] | None = None
+
+    def shuffle(self, seed: int) -> None:
+        """Read the columns into memory, and go through them in a random order."""
+        held = Table({name: list(values) for name, values in self._columns.items()})
+        self.length = held.length
+        order = self._order = np.random.default_rng(seed).permutation(held.length or 0).tolist()
+        self._columns = {name: map(list(values).__getitem__, order) for name, values in held._columns.items()}
 
     def __iter__(self) -> Iterator[Batch]:
         batch, size = self._empty(0), 0
+        most = MAX_IMAGES if "images" in self._columns else MAX_ROWS
         for number, row in enumerate(zip_longest(*self._columns.values(), fillvalue=_END)):
             cells = dict(zip(self._columns, row, strict=True))
             for name, cell in cells.items():
                 if cell is _END:
                     raise invalid(f"{name} ended after {number} rows; give one of each for every row")
+            place = self._order[number] if self._order else number
             try:
                 cells = {name: _encode(name, cell) for name, cell in cells.items()}
             except InvalidRequest as error:
-                batch.faults.append(RowError(number, error.code, error.detail))
+                batch.faults.append(RowError(place, error.code, error.detail))
             else:
-                batch.rows.append(number)
+                batch.rows.append(place)
                 for name, cell in cells.items():
                     batch.columns[name].append(cell)
                     size += _size(cell)
             batch.end = number + 1
-            if batch.end - batch.start >= MAX_ROWS or size >= MAX_BYTES:
+            if batch.end - batch.start >= most or size >= MAX_BYTES:
                 yield batch
                 batch, size = self._empty(batch.end), 0
         if batch.end > batch.start:
@@ -79,6 +91,8 @@ class Table:
 
 
 def _encode(name: str, cell: Any) -> Any:
+    if name == "images":
+        return _images.image(cell)
     if name == "metadata":
         return Raw(encode(cell))
     return _inputs.vector(cell) if name == "features" else _inputs.scalar(cell, name)

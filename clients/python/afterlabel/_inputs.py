@@ -27,7 +27,7 @@ def vector(features: Any) -> Vector:
     if isinstance(features, Mapping):
         if not {"indices", "values"} <= features.keys():
             raise _bad("a dict must hold 'indices' and 'values'; pass named features as a list")
-        indices = _array(features["indices"]).tolist()
+        indices = as_array(features["indices"]).tolist()
         return {**features, "indices": indices, "values": _float32(features["values"]).tolist()}
     return pybase64.b64encode_as_string(_float32(features).tobytes())
 
@@ -48,7 +48,7 @@ def rows(values: Any, name: str) -> tuple[Iterable[Any], int | None]:
         return _sparse_rows(matrix), matrix.shape[0]
     if hasattr(values, "__array__"):
         # Iterating over a DataFrame itself would give its column names.
-        values = _array(values)
+        values = as_array(values)
         values = values if values.ndim else values.item()
     if isinstance(values, str | bytes | Mapping | set) or not isinstance(values, Iterable):
         raise invalid(f"{name}: expected one entry for each row, in order, not {type(values).__name__}")
@@ -64,7 +64,7 @@ def _sparse_rows(matrix: Any) -> Iterator[dict[str, Any]]:
         yield {"indices": matrix.indices[start:end], "values": matrix.data[start:end], "dim": matrix.shape[1]}
 
 
-def _array(values: Any) -> NDArray[Any]:
+def as_array(values: Any) -> NDArray[Any]:
     if hasattr(values, "detach"):
         # A torch tensor may carry a gradient, live on a GPU, or be bfloat16, which NumPy lacks.
         values = values.detach().cpu()
@@ -76,7 +76,7 @@ def _array(values: Any) -> NDArray[Any]:
 
 
 def _float32(values: Any) -> NDArray[np.float32]:
-    array = _array(values)
+    array = as_array(values)
     if array.dtype.kind not in "biuf":
         # The original is searched, because NumPy turns every entry into text if one is.
         for place, value in enumerate(np.asarray(values, dtype=object).flat):

@@ -22,7 +22,7 @@ class Prediction(Struct):
     confidence: float | None
     top: list[Candidate]
     version: int
-    # A copy of the features as they were sent, for when the server does not hold them.
+    # The field with the features or the image as it was sent, for when the server does not hold them.
     _features: Any = None
     _remembered: bool = True
 
@@ -223,6 +223,10 @@ class ModelInfo(Struct):
     new_classes: str
     seed: int
     retention: dict[str, Any]
+    columns: list[str] | None = None
+    image: dict[str, Any] | None = None
+    needs_vocabulary: bool = False
+    has_vocabulary: bool = False
     from_: str | None = field(default=None, name="from")
 
 

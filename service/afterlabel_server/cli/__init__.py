@@ -5,7 +5,7 @@ A module imports anything heavy inside its commands, so that `--help` stays quic
 
 import typer
 
-from afterlabel_server.cli import challengers, classes, demo, keys, models, past, repair, serve
+from afterlabel_server.cli import challengers, classes, demo, files, keys, models, past, repair, serve
 
 app = typer.Typer(
     name="afterlabel",
@@ -16,7 +16,7 @@ app = typer.Typer(
 )
 app.command()(serve.serve)
 app.command()(demo.demo)
-for module in models, repair, past:
+for module in files, models, repair, past:
     app.registered_commands += module.app.registered_commands
 app.add_typer(classes.app, name="classes")
 app.add_typer(repair.snapshots, name="snapshots")

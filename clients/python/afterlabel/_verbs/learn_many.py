@@ -7,7 +7,7 @@ from .._progress import bar
 from .._wire import Scope, Steps, invalid
 from ..errors import AfterlabelError, ConnectionFailed, ServerError
 from ..results import BatchFeedback, Predictions
-from . import rebuilds
+from . import images, rebuilds
 from .models import info
 
 OnError = Literal["raise", "skip"]
@@ -20,6 +20,7 @@ def learn_many(
     labels: Any,
     *,
     ids: Any = None,
+    shuffle: bool = False,
     weights: Any = None,
     source: str | None = None,
     metadata: Any = None,
@@ -31,9 +32,11 @@ def learn_many(
     """Learn rows in the order given. On failure, the error's `learned` says how many were learned.
 
     Args:
-        features: A matrix (array, tensor, DataFrame, SciPy sparse), or any iterable of rows.
+        features: A matrix (array, tensor, DataFrame, SciPy sparse), or any iterable of rows or of images.
         labels: One label a row.
         ids: One id a row. With ids, sending the same input again learns no row twice.
+        shuffle: Learn in an order drawn from the model's seed, as data sorted by class needs.
+            An iterator is read into memory first.
         weights: One weight a row.
         source: Who or what gave the labels.
         metadata: One dict or None a row.
@@ -52,6 +55,7 @@ def learn_many(
         wait,
         on_error,
         progress,
+        shuffle,
     )
 
 
@@ -96,6 +100,7 @@ def _learn(
     wait: bool,
     on_error: OnError,
     progress: bool,
+    shuffle: bool = False,
 ) -> Steps[BatchFeedback]:
     total = BatchFeedback(learned=0, duplicates=0, skipped=[], mistakes=0, version=-1)
     options: dict[str, Any] = {} if source is None else {"source": source}
@@ -107,7 +112,13 @@ def _learn(
             options["on_error"] = on_error
         elif on_error != "raise":
             raise invalid(f"on_error must be 'raise' or 'skip', not {on_error!r}")
+        if "features" in required:
+            required = (yield from images.examples(scope, required.pop("features"))) | required
+        else:
+            optional = (yield from images.examples(scope, optional.pop("features"))) | optional
         table = Table(required, **optional)
+        if shuffle:
+            table.shuffle((yield from info(scope)).seed)
         with bar("Learning", table.length, progress) as report:
             for batch in table:
                 if on_error == "raise":
@@ -119,7 +130,7 @@ def _learn(
                 done = batch.end
                 report(done)
     except BaseException as error:
-        _account(error, total.learned, done, sent)
+        _account(error, total.learned, done, sent, shuffle)
         raise
     total.skipped.sort(key=lambda fault: fault.row)
     if total.version < 0:
@@ -148,16 +159,18 @@ def _add(scope: Scope, batch: Batch, options: dict[str, Any], total: BatchFeedba
     total.version = part.version
 
 
-def _account(error: BaseException, learned: int, done: int, sent: int) -> None:
+def _account(error: BaseException, learned: int, done: int, sent: int, shuffled: bool) -> None:
     """Say how far the work came, also when the cause is Ctrl-C or the caller's own iterator."""
     refused = isinstance(error, AfterlabelError) and not isinstance(error, ConnectionFailed | ServerError)
     note = f"{learned} rows were learned"
-    if sent > done and not refused:
+    if shuffled:
+        note += " in shuffled order; with `ids`, the same call goes on from there"
+    elif sent > done and not refused:
         note += f", and rows {done} to {sent - 1} were sent but not acknowledged, so they may be too"
     else:
         note += f", and none from row {done} on"
     if isinstance(error, AfterlabelError):
-        error.learned, error.resume_at = learned, done
+        error.learned, error.resume_at = learned, None if shuffled else done
         error.detail = f"{error.detail.rstrip('.')}. {note}"
     else:
         error.add_note(f"afterlabel: {note}")

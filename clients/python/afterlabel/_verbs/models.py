@@ -49,6 +49,11 @@ def state(scope: Scope, /, *, limit: int | None = None) -> Steps[dict[str, Any]]
     return (yield from scope.send("GET", f"/state{query}")).result(dict[str, Any])
 
 
+def set_columns(scope: Scope, /, columns: list[str]) -> Steps[ModelInfo]:
+    """Name the features, once. The command line then finds them in a table by name."""
+    return (yield from scope.send("PUT", "/columns", {"columns": list(columns)}, once=True)).result(ModelInfo)
+
+
 def set_threshold(scope: Scope, /, label: Any, probability: float) -> Steps[ModelInfo]:
     """Answer `label` exactly when its probability is at least this. Lower finds more of it, less precisely."""
     body = {"label": scalar(label, "label"), "probability": scalar(probability, "probability")}

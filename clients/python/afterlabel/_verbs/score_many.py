@@ -10,6 +10,7 @@ from .._progress import bar
 from .._wire import Scope, Steps, new_id
 from ..errors import AfterlabelError
 from ..results import ClassMetrics, ConfusionCell, Evaluation, Label, Predictions
+from . import images
 from .models import info
 
 T = TypeVar("T")
@@ -31,7 +32,7 @@ def predict_many(
     """Answer for any number of rows.
 
     Args:
-        features: A matrix (array, tensor, DataFrame, SciPy sparse), or any iterable of rows.
+        features: A matrix (array, tensor, DataFrame, SciPy sparse), or any iterable of rows or of images.
         ids: One id a row; by default random ones.
         remember: Have the server keep the rows for `feedback_many`. Turn it off if no labels will come.
         scores: Also return every class's score and probability.
@@ -39,7 +40,7 @@ def predict_many(
         metadata: One dict or None a row.
         progress: Show a bar on standard error if the work proves long.
     """
-    table = Table({"features": features}, ids=ids, metadata=metadata)
+    table = Table((yield from images.examples(scope, features)), ids=ids, metadata=metadata)
     options = {"remember": remember, "scores": scores, "replace": replace}
     parts = yield from _parts(scope, "/predict/batch", table, options, Predictions, progress)
     joined = Predictions(
@@ -62,11 +63,11 @@ def predict_many(
 
 def evaluate(scope: Scope, /, features: Any, labels: Any, *, progress: bool = True) -> Steps[Evaluation]:
     """Score the model on any number of labelled rows. Nothing is learned or kept."""
-    table = Table({"features": features, "labels": labels})
+    table = Table((yield from images.examples(scope, features)) | {"labels": labels})
     parts = yield from _parts(scope, "/evaluate", table, {}, Evaluation, progress)
     if len(parts) == 1:
         return parts[0]
-    return _add_up(parts, parts[-1].version if parts else (yield from info(scope)).version)
+    return add_up(parts, parts[-1].version if parts else (yield from info(scope)).version)
 
 
 def _parts(
@@ -101,7 +102,7 @@ def _aligner(classes: list[Label], keys: list[tuple[Label, type]]) -> Callable[[
     return lambda row: [None if column is None else row[column] for column in columns]
 
 
-def _add_up(parts: list[Evaluation], version: int) -> Evaluation:
+def add_up(parts: list[Evaluation], version: int) -> Evaluation:
     cells: Counter[Any] = Counter()
     support: Counter[Any] = Counter()
     answered: Counter[Any] = Counter()

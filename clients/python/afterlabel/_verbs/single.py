@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from .._inputs import scalar, vector
+from .._inputs import scalar
 from .._wire import Scope, Steps, new_id
 from ..errors import NotFound
 from ..results import Feedback, Prediction
 from . import rebuilds
+from .images import example
 
 
 def predict(
@@ -24,13 +25,15 @@ def predict(
 
     Args:
         features: A list, an array, a tensor, a SciPy sparse row, or `{"indices": …, "values": …}`.
+            For a model that takes images: a path, a file's bytes, a Pillow image or an array of pixels.
         id: Your text or integer for the example; by default a random one.
         top: How many of the best classes to list.
         remember: Have the server keep the features, so that feedback needs only the id.
         replace: Allow other features for an id that was predicted before.
         metadata: Up to 2 KiB that help a reviewer to recognise the example, such as its URL.
     """
-    body: dict[str, Any] = {"features": vector(features), "top": top, "remember": remember}
+    sent = yield from example(scope, features)
+    body = sent | {"top": top, "remember": remember}
     if id is not None:
         body["id"] = scalar(id, "id")
     elif remember:
@@ -41,7 +44,7 @@ def predict(
     if metadata is not None:
         body["metadata"] = metadata
     prediction = (yield from scope.send("POST", "/predict", body)).result(Prediction)
-    prediction._features, prediction._remembered = body["features"], remember
+    prediction._features, prediction._remembered = sent, remember
     return prediction
 
 
@@ -75,14 +78,14 @@ def feedback(
         label, prediction.id if held else scalar(prediction, "id"), weight, source, metadata, replace
     )
     if features is not None:
-        return (yield from _send(scope, body | {"features": vector(features)}, wait))
+        return (yield from _send(scope, body | (yield from example(scope, features)), wait))
     if not held or prediction._remembered:
         try:
             return (yield from _send(scope, body, wait))
         except NotFound as error:
             if not held or error.code != "prediction_not_found":
                 raise
-    return (yield from _send(scope, body | {"features": prediction._features}, wait))
+    return (yield from _send(scope, body | prediction._features, wait))
 
 
 def learn(
@@ -99,11 +102,8 @@ def learn(
     wait: bool = True,
 ) -> Steps[Feedback]:
     """Learn an example that was not predicted before. It is scored first, so it counts in the metrics."""
-    return (
-        yield from _send(
-            scope, _body(label, id, weight, source, metadata, replace) | {"features": vector(features)}, wait
-        )
-    )
+    body = _body(label, id, weight, source, metadata, replace)
+    return (yield from _send(scope, body | (yield from example(scope, features)), wait))
 
 
 def _body(
