@@ -144,7 +144,7 @@ class Server(Process):
         headers = ({"Authorization": f"Bearer {key}"} if key else {}) | (headers or {})
         data = json.dumps(body) if isinstance(body, dict | list) else body
         reply = self._http.request(method, self.url + path, body=data, headers=headers)
-        is_json = "json" in reply.headers.get("content-type", "") and reply.data
+        is_json = reply.headers.get("content-type", "").endswith(("/json", "+json")) and reply.data
         return Reply(
             reply.status, reply.json() if is_json else reply.data.decode(errors="replace"), reply.headers
         )

@@ -108,3 +108,8 @@ def test_wide_dense_input_is_projected_once_mature():
     learner = build(SMALL, 300, 10)
     assert wrong(learner, wide, labels[:700])[300:].mean() < 0.06
     assert learner.describe(0)["projected"]
+
+
+def test_one_example_with_ever_changing_labels_keeps_scores_small():
+    labels = np.arange(4000) % 2
+    assert np.abs(feed(build("auto", 2, 2), frozen([[1, 2]] * 4000), labels)).max() < 2

@@ -44,6 +44,9 @@ NEEDS = {
     ("POST", "challengers/{title}/promote"): ("admin", None),
     ("POST", "rollback"): ("admin", {}),
     ("PUT", "import"): ("admin", None),
+    ("PUT", "columns"): ("admin", {}),
+    ("PUT", "vocabulary"): ("admin", {}),
+    ("POST", "features"): ("predict", {}),
 }
 
 
@@ -138,7 +141,7 @@ def test_a_limited_key_reaches_only_its_prefix_with_its_permissions(locked, name
     for permission in "predict", "feedback", "read":
         key = issue(locked, permission, prefix=f"{name}/")
         for (method, verb), (needed, body) in NEEDS.items():
-            admitted = 422 if verb == "prediction" else 200  # it is sent no id
+            admitted = 422 if verb in ("prediction", "features") else 200  # these are sent no id or image
             assert own.call(method, verb, body, key=key).status == (
                 admitted if permission in needed.split() else 403
             )

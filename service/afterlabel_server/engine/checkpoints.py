@@ -83,10 +83,10 @@ async def save(store: Store, name: str, cursor: Cursor, note: str, data: memoryv
         await store.discard(name, blob.id)
 
 
-async def tidy(store: Store, name: str, ledger: Ledger | None = None) -> None:
+async def tidy(store: Store, name: str, ledger: Ledger | None = None, origin: bytes | None = None) -> None:
     """Thin the checkpoints out. With the ledger of a finished rebuild, first give up those that it outdated."""
     info = await store.info(name)
-    if info is None:
+    if info is None or origin not in (None, info.origin):
         return
     outdated = [
         kept

@@ -152,7 +152,7 @@ class Rebuilder:
             renewing.cancel()
             await asyncio.gather(renewing, return_exceptions=True)
         await self._store.publish(name, replay.announced_checkpoint(rebuilt))
-        await checkpoints.tidy(self._store, name, ledger)
+        await checkpoints.tidy(self._store, name, ledger, origin)
 
     async def _catch_up(self, name: str, copy: Copy) -> None:
         """So that the workers, which serve nothing meanwhile, have little left to apply."""

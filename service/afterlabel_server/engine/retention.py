@@ -82,7 +82,7 @@ class Keeper:
                 above = (
                     kept.cursor.position > self.info.floor and checkpoints.version_of(kept) >= ledger.floor
                 )
-                if above and not ledger.owed and checkpoints.is_intact(kept, ledger):
+                if above and checkpoints.is_intact(kept, ledger):
                     return kept
             return not ledger.owed and model.version > ledger.floor
 
@@ -93,7 +93,8 @@ class Keeper:
                 await checkpoints.save(self._store, self.name, *taken)
             return base
         if old := await checkpoints.restore(self._store, self.name, self.info, base):
-            # Said in the log first, so that no edit can reach behind the new floor, nor a rebuild be under way.
+            # Said in the log first, so that no edit can reach behind the new floor. A rebuild needs
+            # nothing before an intact checkpoint; one that began earlier starts again from this.
             trimmed = Trimmed(old.version, old.ledger.latest)
             announce = Append(lambda model: trimmed if choose(model) == base else None)
             await self._lanes.run(self.name, announce)

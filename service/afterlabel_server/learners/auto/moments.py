@@ -18,7 +18,7 @@ class Moments(Saved):
         self.ky: Array = np.zeros((0, 0))
         self.rows: Array = np.zeros((0, 0), np.float32)
         self.targets: Array = np.zeros((0, 0), np.float32)
-        self.waiting = 0
+        self.waiting = self.blocks = 0
 
     def start(self, size: int, classes: int) -> None:
         self.kk, self.rows = np.zeros((size, size)), np.zeros((BLOCK, size), np.float32)
@@ -43,6 +43,7 @@ class Moments(Saved):
             self.kk += rows.T @ rows
             self.ky += rows.T @ self.targets[: self.waiting]
             self.waiting = 0
+            self.blocks += 1
 
     def carry(self, changed: Array, new_on_old: Array, old_on_old: Array) -> None:
         """Express them in other features. Each changed one is interpolated from its values at the old centres."""
@@ -56,5 +57,7 @@ class Moments(Saved):
     def solve(self, prior: Array) -> Array:
         self.flush()
         # The matrix is symmetric, and its transpose is laid out as LAPACK wants it.
-        lower = factor((self.kk + prior).T, 1e-8)
+        # Blocks are summed in float32. The jitter stays well above that rounding, which grows with the root of
+        # their number: a matrix that only just passes as positive would give wild coefficients.
+        lower = factor((self.kk + prior).T, 2e-5 / self.blocks**0.5)
         return np.asarray(cho_solve((lower, True), self.ky, check_finite=False))

@@ -75,8 +75,8 @@ class Ridge(Saved):
             self._host(x, z, k[: self.settled], scores, y, weight)
         else:
             # A score beyond its target is no error, so it stands as its own target.
-            target = np.minimum(scores, 0)
-            target[y] = max(scores[y], 1)
+            target = np.maximum(np.minimum(scores, 0), -1)
+            target[y] = min(max(scores[y], 1), 2)
             self.moments.add(k[: self.settled], target, weight)
         if self.seen >= self.solve_at or self.count == self.room:
             self._settle()
@@ -92,6 +92,8 @@ class Ridge(Saved):
         self.rows[slot], self.labels[slot], self.weights[slot] = x, y, weight
         self.z[slot], self.lengths[slot] = z, z @ z
         explained = self.inverse @ k
+        # Among copies of one example, rounding can explain more than all of it, and the steps would then grow.
+        explained /= max(float(explained @ k), 1.0)
         step = -scores
         step[y] += 1
         step /= max(1 - float(explained @ k), 0.01) + self.choice[2] / weight
