@@ -18,7 +18,6 @@ from benchmarks.data import Data, Examples
 from benchmarks.report import Figure, progress
 from tests.servers import Server
 
-SCENE_LEARNER = {"type": "passive_aggressive", "kernel": "hellinger", "average": True, "budget": 1500}
 NETWORK = "facebook/dinov2-small"
 
 
@@ -94,8 +93,8 @@ def scenes(client: Client, data: Data, quick: bool) -> Iterator[Figure]:
     )
     scores = []
     for levels in (1, 3):
-        words = {"type": "words", "levels": levels, "root": False}
-        model = client.create(f"scenes-{levels}", image={"descriptors": words}, learner=SCENE_LEARNER)
+        words = {"type": "words", "words": 400, "step": 5, "levels": levels}
+        model = client.create(f"scenes-{levels}", image={"descriptors": words}, learner="logistic")
         model.build_vocabulary(train.rows[:300].tolist())
         scores.append(_score(model, train, test))
     bag, pyramid = scores

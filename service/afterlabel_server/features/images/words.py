@@ -18,13 +18,16 @@ def words(picture: Picture, params: Words, centres: Plane) -> Plane:
 
 
 def dense_sift(picture: Picture, params: Words) -> Plane:
-    """A descriptor at each row and column of a grid."""
+    """RootSIFT (Arandjelović and Zisserman, 2012) at each row and column of a grid, scaled to bytes."""
     width, height = picture.within(params.size)
     xs, ys = _grid(width, params), _grid(height, params)
     # OpenCV's patch is six times a keypoint's size.
     points = [cv2.KeyPoint(x, y, params.patch / 6, 0) for y in ys for x in xs]
     _, found = cv2.SIFT.create(sigma=0.8).compute(picture.grey((width, height)), points)
-    return np.reshape(found, (len(ys), len(xs), SIFT_DIM))
+    counts = np.reshape(found, (len(ys), len(xs), SIFT_DIM))
+    shares = counts / np.maximum(counts.sum(axis=2, keepdims=True), 1)
+    rooted: Plane = np.minimum(np.rint(512 * np.sqrt(shares)), 255)
+    return rooted
 
 
 def _grid(length: int, params: Words) -> range:
