@@ -11,6 +11,7 @@ from typing import NamedTuple
 from afterlabel_server.cli.files import duck
 from afterlabel_server.cli.files.cells import number
 from afterlabel_server.cli.files.table import BadFile, Options
+from afterlabel_server.cli.output import note
 
 SAMPLE_ROWS = 200
 _COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
@@ -46,6 +47,8 @@ def detect(lines: list[str], options: Options) -> Dialect:
     if not rows:
         raise BadFile("it holds no rows.")
     start = _start([row for _, row in rows], options)
+    if start:
+        note(f"The table starts in row {rows[start][0] + 1}; what stands above it is taken for a title.")
     first, *body = [row for _, row in rows[start:]]
     has_header = _is_header(first, body, options) if options.header is None else options.header
     decimal = options.decimal or _decimal(body if has_header else [first, *body], delimiter)
@@ -59,7 +62,7 @@ def _sniff(lines: list[str]) -> str:
     if not sample:
         return " "
     # DuckDB would take a title for the header of one column.
-    sample = sample[len(sample) // 2 :]
+    sample = sample[-max(2, len(sample) // 2) :]
     # With decimal commas, a comma would split the rows evenly too. So digits are joined across it first.
     if sum(";" in line or "\t" in line for line in sample) > len(sample) / 2:
         sample = [re.sub(r"(?<![\d,])([+-]?\d+),(\d+)(?![\d,])", r"\1\2", line) for line in sample]
@@ -73,15 +76,19 @@ def _sniff(lines: list[str]) -> str:
 
 def _names_a_role(row: list[str], options: Options) -> bool:
     roles = {name.casefold() for name in ("label", options.label) if name and not name.isdecimal()}
+    if options.remembered and set(options.remembered) <= set(row):
+        return True
     return len(row) > 1 and any(cell.casefold() in roles for cell in row)
 
 
 def _start(rows: list[list[str]], options: Options) -> int:
-    """Past any title. A row that may be an example is never passed over, so that its fault is reported."""
+    """The header, or else the first example: past any title."""
     width = Counter(sum(map(bool, row)) for row in reversed(rows)).most_common(1)[0][0]
     for index, row in enumerate(rows):
         if _names_a_role(row, options) and sum(map(bool, row)) >= width - 1:
             return index
+        if sum(map(bool, row)) >= width and any(map(_is_number, row)):
+            break  # below an example, "label" is only a word
     for index, row in enumerate(rows):
         filled = [cell for cell in row if cell]
         if len(filled) >= max(width - 1, min(width, 2)) or any(map(_is_number, filled[:1])):
@@ -95,8 +102,6 @@ def _is_number(cell: str) -> bool:
 
 def _is_header(first: list[str], body: list[list[str]], options: Options) -> bool:
     if _names_a_role(first, options) or "id" in map(str.casefold, first):
-        return True
-    if options.remembered and set(options.remembered) <= set(first):
         return True
     above = [cell for cell, below in zip(first, body[0], strict=False) if _is_number(below)] if body else []
     above = above or first

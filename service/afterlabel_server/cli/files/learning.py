@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from afterlabel import AccessDenied, BatchFeedback, Client, Model, ModelInfo, NotFound
-from afterlabel_server.cli.files import formats, images, vocabulary
+from afterlabel_server.cli.files import formats, images
 from afterlabel_server.cli.files.faults import Faults, without
 from afterlabel_server.cli.files.fitting import Fit, require_kind
 from afterlabel_server.cli.files.progress import bar
@@ -44,6 +44,8 @@ def learn(client: Client, name: str, path: Path, options: Options, plan: Plan) -
         if table.columns and info.columns is None:
             model.set_columns(table.columns)
         if table.images and info.needs_vocabulary and not info.has_vocabulary:
+            from afterlabel_server.cli.files import vocabulary
+
             vocabulary.build(model, spool, info.seed)
         report = _send(model, info, spool, table.images, plan)
     return {"model": name, **report, "seconds": round(time.monotonic() - started, 2)}

@@ -1,6 +1,7 @@
 """`afterlabel predict` and `afterlabel evaluate`, a block at a time."""
 
 import csv
+import io
 import json
 import sys
 from dataclasses import replace
@@ -35,6 +36,8 @@ def predict(model: Model, path: Path, options: Options, remember: bool, as_json:
         return model.predict_many(block.features, ids=ids, remember=remember, progress=False)
 
     table, faults = _open(model, path, options), Faults()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # as it is read, whatever the locale
     writer = csv.writer(sys.stdout, lineterminator="\n")
     rows = answered = 0
     with bar("Predicting", shown=not sys.stdout.isatty()) as advance:

@@ -7,10 +7,11 @@ from typing import Any
 from afterlabel import Model
 from afterlabel_server import limits
 from afterlabel_server.cli.files import images
-from afterlabel_server.cli.files.faults import Faults
 from afterlabel_server.cli.files.spool import Spool, spooled
-from afterlabel_server.cli.files.table import BadFile, Block, Options
+from afterlabel_server.cli.files.table import BadFile, Options
 from afterlabel_server.cli.output import note
+from afterlabel_server.features.images.decode import decode
+from afterlabel_server.problems import Problem
 
 SAMPLE_IMAGES = 300
 SAMPLE_BYTES = limits.BODY_BYTES * 2 // 3  # base64 adds a third
@@ -28,13 +29,16 @@ def build(model: Model, spool: Spool, seed: int) -> int:
     sample: list[Path] = []
     room = SAMPLE_BYTES
     for path in next(spool.blocks(seed, epoch=0)).features:
-        with suppress(OSError):
-            if len(sample) < SAMPLE_IMAGES and (size := path.stat().st_size) <= min(room, limits.IMAGE_BYTES):
+        # One unreadable image would have the server refuse them all.
+        with suppress(OSError, Problem):
+            if path.is_file() and (size := path.stat().st_size) <= min(room, limits.IMAGE_BYTES):
+                decode(path.read_bytes(), 16)
                 sample.append(path)
                 room -= size
-    note(f"Building the vocabulary from {len(sample):,} images.")
-    block = Block(range(len(sample)), sample, None, None)
-    built = Faults(quiet=True).attempt(block, lambda rows: model.build_vocabulary(rows.features))
-    if built is None:
+        if len(sample) == SAMPLE_IMAGES:
+            break
+    if not sample:
         raise BadFile("none of its images can be read.")
-    return len(built[0].places)
+    note(f"Building the vocabulary from {len(sample):,} images.")
+    model.build_vocabulary(sample)
+    return len(sample)
