@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks import (
     accuracy,
     bounded,
+    detectors,
     drift,
     failover,
     faults,
@@ -35,6 +36,7 @@ BENCHMARKS: dict[str, Callable[[Data, bool], Iterator[Figure]]] = {
     "learning": learning.run,
     "learners": speed.every_learner,
     "images": images.run,
+    "detectors": detectors.run,
     "files": files.run,
     "steady": bounded.steady,
     "many-models": bounded.many_models,
