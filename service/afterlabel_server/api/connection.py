@@ -1,47 +1,42 @@
-"""uvicorn's HTTP connection, sending each answer with one system call.
+"""uvicorn's HTTP connection, with a shorter way for small predictions and labels.
 
-uvicorn writes an answer's head and body apart. The second packet costs a tenth of a round here, and wakes the
-client twice.
+For those, ASGI's messages cost more than the model does. So their body is gathered here, given to the gateway
+whole, and answered with one write. Parsing, keep-alive, pipelining and shutdown stay uvicorn's.
 """
 
 import asyncio
-from typing import Any, cast
+import re
+from functools import lru_cache
+from typing import Any
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 from afterlabel_server import limits
 
+_SMALL_BODY = 64 << 10
+_is_hot = lru_cache(1024)(re.compile(rb"/v1/models/[!\"$-.0->@-~]{1,2400}/(predict|feedback)").fullmatch)
 
-class _Gathering:
-    """A transport that sends what was written during one turn of the event loop together."""
 
-    def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
-        self._transport = transport
-        self._soon = loop.call_soon
-        self._parts: list[bytes] = []
-        self.is_closing = transport.is_closing
+class _Exchange:
+    """Stands in for uvicorn's request cycle, with what uvicorn looks at from outside."""
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._transport, name)
+    __slots__ = ("disconnected", "keep_alive", "parts", "response_complete", "scope")
+    response_started = False
+    message_event = asyncio.Event()
 
-    def write(self, data: bytes) -> None:
-        if not self._parts:
-            self._soon(self._flush)
-        self._parts.append(data)
-
-    def _flush(self) -> None:
-        if self._parts and not self.is_closing():
-            self._transport.write(b"".join(self._parts))
-        self._parts.clear()
-
-    def close(self) -> None:
-        self._flush()
-        self._transport.close()
+    def __init__(self, scope: dict[str, Any]) -> None:
+        self.scope = scope
+        self.parts: list[bytes] = []
+        self.keep_alive = True
+        self.disconnected = self.response_complete = False
 
 
 class Connection(HttpToolsProtocol):
     """Also bounds what uvicorn would hold without end: a URL, headers, trailers and pipelined requests."""
 
+    cycle: Any
+    app: Any
+    _running: Any = None
     _head_bytes = 0
     """Received since the last piece of a body, or the start of a request."""
 
@@ -57,9 +52,62 @@ class Connection(HttpToolsProtocol):
         if len(self.pipeline) > limits.PIPELINED:
             self.transport.close()
 
+    def _start_asgi_task(self, cycle: Any, app: Any) -> None:
+        self._running = cycle
+        super()._start_asgi_task(cycle, app)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        # uvicorn tells only the last of several pipelined requests, and the first would write to a closed socket.
+        if self._running:
+            self._running.disconnected = True
+            self._running.message_event.set()
+        super().connection_lost(exc)
+
+    def on_headers_complete(self) -> None:
+        parser, previous = self.parser, self.cycle
+        if (
+            (previous is None or previous.response_complete)
+            and len(self.url) < 4096
+            and _is_hot(self.url)
+            and parser.get_method() == b"POST"
+            and parser.get_http_version() == "1.1"
+            and parser.should_keep_alive()
+            and not (self.expect_100_continue or self.flow.write_paused or parser.should_upgrade())
+            and 0 < int(dict(self.headers).get(b"content-length", 0)) <= _SMALL_BODY
+        ):
+            scope = {"method": "POST", "raw_path": self.url, "query_string": b"", "headers": self.headers}
+            self.cycle = _Exchange(scope)
+        else:
+            super().on_headers_complete()
+
     def on_body(self, body: bytes) -> None:
         self._head_bytes = 0
-        super().on_body(body)
+        if type(self.cycle) is _Exchange:
+            self.cycle.parts.append(body)
+        else:
+            super().on_body(body)
 
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(cast(asyncio.Transport, _Gathering(transport, self.loop)))
+    def on_message_complete(self) -> None:
+        if type(self.cycle) is _Exchange:
+            self.tasks.add(self.loop.create_task(self._answer(self.cycle)))
+        else:
+            super().on_message_complete()
+
+    async def _answer(self, exchange: _Exchange) -> None:
+        try:
+            exchange.scope["body"] = b"".join(exchange.parts)
+            status, headers, body, _ = await self.app.reply(exchange.scope)
+            exchange.response_complete = True
+            if self.transport.is_closing():
+                return
+            lines = [b"%b: %b\r\n" % pair for pair in self.server_state.default_headers + headers]
+            ending = b"" if exchange.keep_alive else b"connection: close\r\n"
+            self.transport.write(
+                b"%b%b%bcontent-length: %d\r\n\r\n%b"
+                % (STATUS_LINE[status], b"".join(lines), ending, len(body), body)
+            )
+            if not exchange.keep_alive:
+                self.transport.close()
+            self.on_response_complete()
+        finally:
+            self.tasks.discard(asyncio.current_task())

@@ -27,6 +27,7 @@ S = TypeVar("S", bound=msgspec.Struct)
 _TEXT_OR_NOT_FINITE = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|-?Infinity|NaN', re.DOTALL)
 _NOT_FINITE = (b"NaN", b"Infinity", b"-Infinity")
 _MOST_REWRITES = 20 * limits.BATCH_ROWS
+_QUOTE = ord('"')
 _QUICK_BYTES = 256, 256 << 10
 
 
@@ -89,7 +90,13 @@ _features, _label, _id, _weight = (_decoder(shape) for shape in (WireFeatures, W
 
 
 def features(raw: Raw, field: str = "features") -> Packed:
-    if (numbers := _plain_numbers(raw)) is not None:
+    view = memoryview(raw)
+    if 0 < len(view) < _QUICK_BYTES[1] and view[0] == _QUOTE:
+        try:
+            return pack_dense(pybase64.b64decode(view[1:-1], validate=True), field)
+        except binascii.Error:
+            pass  # it may hold JSON escapes
+    elif (numbers := _plain_numbers(raw)) is not None:
         return pack_dense(numbers, field)
     # Counting commas costs little beside building a float for each.
     if len(raw) > 4 * limits.DENSE_DIM and bytes(raw).count(b",") > 2 * limits.SPARSE_VALUES + 2:

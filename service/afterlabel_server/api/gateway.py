@@ -2,11 +2,12 @@
 
 import asyncio
 import time
+from codecs import BOM_UTF8
 from functools import lru_cache
 from typing import Any
 
 from fastapi import FastAPI
-from starlette.requests import ClientDisconnect
+from starlette.requests import ClientDisconnect, empty_receive
 from starlette.types import Message, Receive, Scope, Send
 
 from afterlabel_server import limits
@@ -37,20 +38,28 @@ class Gateway:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        start = time.perf_counter()
         try:
-            reply = await self._answer(scope, receive)
+            reply = await self.reply(scope, receive)
         except ClientDisconnect:
             return None
-        except Exception as error:
-            reply = replies.failure(error)
-        # Counted first, so that a scrape that follows an answer includes it.
-        observe(scope.get("operation", "other"), reply.status, time.perf_counter() - start)
         if reply.status >= 400 and "body_read" not in scope:
             return await reply.send_early(scope, receive, send)
         if reply.rest:
             return await reply.stream(reply.rest, receive, send)
         return await reply.send(send)
+
+    async def reply(self, scope: Scope, receive: Receive = empty_receive) -> replies.Reply:
+        """A data route's body may be given whole as `scope["body"]`."""
+        start = time.perf_counter()
+        try:
+            reply = await self._answer(scope, receive)
+        except ClientDisconnect:
+            raise
+        except Exception as error:
+            reply = replies.failure(error)
+        # Counted first, so that a scrape that follows an answer includes it.
+        observe(scope.get("operation", "other"), reply.status, time.perf_counter() - start)
+        return reply
 
     async def _answer(self, scope: Scope, receive: Receive) -> replies.Reply:
         headers = dict(scope["headers"])
@@ -76,12 +85,14 @@ class Gateway:
             if route is None or name is None:
                 spec = await admission.body(receive, headers, limits.SPEC_BYTES)
                 scope["body_read"] = True
-                return await self._through_fastapi(scope, spec)
+                return await self._through_fastapi(scope, spec.removeprefix(BOM_UTF8))
             if scope["method"] != route.method:
                 raise _not_allowed({route.method})
             scope["operation"] = route.handle.__name__
-            data = await admission.body(receive, headers, limits.BODY_BYTES)
-            scope["body_read"] = True
+            if (data := scope.get("body")) is None:
+                data = await admission.body(receive, headers, limits.BODY_BYTES)
+                scope["body_read"] = True
+            data = data.removeprefix(BOM_UTF8)
             call = Call(self._engine, name, headers, by, scope["query_string"])
             if len(data) <= _INLINE_BYTES:
                 answer = await route.prepare(call, data)

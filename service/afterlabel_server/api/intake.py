@@ -1,7 +1,6 @@
 """Reads request bodies, and refuses what would be more than a worker can hold."""
 
 import asyncio
-from codecs import BOM_UTF8
 
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive
@@ -61,8 +60,7 @@ class Admission:
                         pass
             except TimeoutError:
                 raise Problem("overloaded", f"The body took over {_UPLOAD_SECONDS} s to arrive.") from None
-        body = b"".join(chunks) if self._bytes < limits.MIB else await asyncio.to_thread(b"".join, chunks)
-        return body.removeprefix(BOM_UTF8)
+        return b"".join(chunks) if self._bytes < limits.MIB else await asyncio.to_thread(b"".join, chunks)
 
     async def _take(self, receive: Receive, chunks: list[bytes], limit: int) -> bool:
         message = await receive()

@@ -6,7 +6,6 @@ Only the lane touches its copy, one step at a time, so the copy needs no lock.
 
 import asyncio
 import logging
-import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ from typing import Any, TypeVar
 from afterlabel_server.engine import blobs, checkpoints, history, replay
 from afterlabel_server.engine.copy import Copy
 from afterlabel_server.engine.jobs import FEW_ROWS, Job
-from afterlabel_server.engine.slots import now
+from afterlabel_server.engine.slots import new_tag, now
 from afterlabel_server.model import checkpoint
 from afterlabel_server.model.entries import encode_entry, versions_in
 from afterlabel_server.problems import Problem
@@ -189,7 +188,7 @@ class Lane:
                 try:
                     ticket.change, ticket.planned = job.plan(copy.model), True
                     if job.entry:
-                        ticket.change.content, ticket.change.token = encode_entry(job.entry), os.urandom(8)
+                        ticket.change.content, ticket.change.token = encode_entry(job.entry), new_tag()
                     continue
                 except Exception as error:
                     if job.fresh or not isinstance(error, Problem):

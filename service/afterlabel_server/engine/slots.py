@@ -1,6 +1,7 @@
 """What the engine keeps in a store's slots. An id's slot is first `Pending`, then a `Mark`."""
 
 import os
+import random
 import time
 from collections import OrderedDict
 
@@ -60,6 +61,9 @@ class Done(msgspec.Struct, array_like=True, tag=3, gc=False):
 
 Record = Pending | Mark | Receipt | Done
 
+_tags = random.Random()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_tags.seed)
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Record).decode
 
@@ -106,8 +110,13 @@ def receipt_key(key: str) -> bytes:
     return f"k{key}".encode()
 
 
+def new_tag() -> bytes:
+    """Tags and tokens need only differ, so they spare the system call of a secure source."""
+    return _tags.randbytes(TAG_BYTES)
+
+
 def write(record: Record) -> bytes:
-    return os.urandom(TAG_BYTES) + _encode(record)
+    return new_tag() + _encode(record)
 
 
 def read(slot: Slot | None, spec: Spec) -> Record | None:

@@ -2,6 +2,7 @@
 
 import msgspec
 import numpy as np
+from scipy.linalg.blas import ddot, sdot
 from xxhash import xxh3_64_intdigest
 
 from afterlabel_server import limits
@@ -80,6 +81,9 @@ def too_many(field: str) -> Problem:
 
 
 def _check_magnitude(values: Array, field: str) -> None:
+    # One quick sum clears nearly every vector. It is not below the bound if any value is NaN.
+    if (sdot if values.itemsize == 4 else ddot)(values, values) < 0.9 * limits.MAGNITUDE**2:
+        return
     sizes = np.abs(values)
     at = sizes.argmax()  # the first NaN, if there is one
     if not sizes[at] <= limits.MAGNITUDE:
