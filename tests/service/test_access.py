@@ -123,7 +123,7 @@ def test_every_route_but_the_probes_needs_the_key(locked):
             reply = locked.call(
                 method, path.format(name="a", id=1, title="t"), headers={"Authorization": header}
             )
-            assert reply.status == (200 if path in ("/healthz", "/readyz") else 401)
+            assert reply.status == (200 if path in ("/healthz", "/readyz", "/v1/access") else 401)
             assert ADMIN not in str(reply.body)
 
 
@@ -147,7 +147,7 @@ def test_a_limited_key_reaches_only_its_prefix_with_its_permissions(locked, name
             )
             assert {other.call(method, verb, body, key=key).status for other in others} == {403}
         for method, path in operations(locked):
-            if "{name}" not in path and path not in ("/healthz", "/readyz"):
+            if "{name}" not in path and path not in ("/healthz", "/readyz", "/v1/access"):
                 allowed = permission == "read" and path in ("/v1/models", "/metrics")
                 assert locked.call(method, path.format(id=1, title="t"), key=key).status == (
                     200 if allowed else 403

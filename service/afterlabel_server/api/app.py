@@ -16,7 +16,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from threadpoolctl import threadpool_limits
 
-from afterlabel_server.api import history_routes, openapi, repair_routes, routes
+from afterlabel_server.api import dashboard, history_routes, openapi, repair_routes, routes
 from afterlabel_server.api.gateway import Gateway, pass_on
 from afterlabel_server.api.settings import Settings
 from afterlabel_server.engine.engine import Engine
@@ -64,7 +64,7 @@ def create(settings: Settings, engine: Engine) -> Gateway:
         exception_handlers={HTTPException: pass_on, RequestValidationError: pass_on},
     )
     app.state.engine, app.state.settings = engine, settings
-    for module in routes, repair_routes, history_routes:
+    for module in routes, repair_routes, history_routes, dashboard:
         app.include_router(module.router)
     app.openapi = cache(partial(openapi.document, app))  # type: ignore[method-assign]
     return Gateway(app, engine, settings.api_key.get_secret_value() if settings.api_key else None)

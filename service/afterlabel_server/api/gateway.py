@@ -11,7 +11,7 @@ from starlette.requests import ClientDisconnect, empty_receive
 from starlette.types import Message, Receive, Scope, Send
 
 from afterlabel_server import limits
-from afterlabel_server.api import replies
+from afterlabel_server.api import dashboard, replies
 from afterlabel_server.api.access import Access, model_name, require, signature
 from afterlabel_server.api.data_routes import ROUTES, Call, Route
 from afterlabel_server.api.intake import Admission, Intake
@@ -66,11 +66,14 @@ class Gateway:
         # Routing on the undecoded path lets a name hold a slash, and gives access and routing one view of it.
         path = scope["path"] = scope["raw_path"].decode("latin-1")
         self._access.refuse_foreign_pages(headers)
-        if path in PUBLIC:
+        if path in PUBLIC or path.startswith(dashboard.FILES):
             return await self._through_fastapi(scope, b"")
 
         # Looking a key up may wait for the store, so it counts as being in flight.
         with Admission(self._intake) as admission:
+            if path == dashboard.ACCESS:
+                scope["rights"] = await dashboard.rights(self._access, headers, self._keyed)
+                return await self._through_fastapi(scope, b"")
             key = scope["key"] = await self._access.caller(headers)
             name, route = _locate(path)
             if key:

@@ -3,7 +3,6 @@
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Depends, Query, Request, Response
-from fastapi.responses import RedirectResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import Field
 
@@ -162,8 +161,3 @@ async def prometheus(engine: TheEngine, request: Request, allowed: AllowedPrefix
     """Metrics for Prometheus."""
     text = await monitoring.scrape(engine, allowed, request.app.state.settings.metrics_models)
     return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
-
-
-@router.get("/", include_in_schema=False)
-async def home() -> Response:
-    return RedirectResponse("docs")
