@@ -3,6 +3,7 @@
 import argparse
 import os
 import platform
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -10,28 +11,37 @@ from tempfile import TemporaryDirectory
 
 from threadpoolctl import threadpool_limits
 
+from afterlabel_server.learners import LEARNERS
 from benchmarks import (
     accuracy,
     bounded,
+    bulk,
+    clients,
     detectors,
     drift,
     failover,
     faults,
     files,
+    grid,
     images,
     isolation,
     learning,
     repair,
+    rivals,
     sizing,
     throughput,
 )
 from benchmarks.data import Data, MissingData
 from benchmarks.learning import speed
-from benchmarks.report import Figure, show
+from benchmarks.report import Figure, progress, show
 
 # A benchmark takes the data and `quick`, and yields its figures.
 BENCHMARKS: dict[str, Callable[[Data, bool], Iterator[Figure]]] = {
     "throughput": throughput.run,
+    "bulk": bulk.run,
+    "rivals": rivals.run,
+    "clients": clients.run,
+    "grid": grid.run,
     "accuracy": accuracy.run,
     "learning": learning.run,
     "learners": speed.every_learner,
@@ -62,6 +72,14 @@ def arguments() -> argparse.Namespace:
         help="holds the four *-ubyte.gz files (default: %(default)s)",
     )
     parser.add_argument("--plots", type=Path, metavar="FOLDER", help="where `learning` draws its curves")
+    parser.add_argument(
+        "--learners",
+        nargs="+",
+        choices=LEARNERS,
+        default=list(LEARNERS),
+        metavar="LEARNER",
+        help="those that `learners`, `rivals`, `grid` and `steady` take (default: all)",
+    )
     parser.add_argument("--quick", action="store_true", help="use tiny sizes and judge no target")
     parsed = parser.parse_args()
     if unknown := set(parsed.names) - set(BENCHMARKS):
@@ -76,13 +94,17 @@ def main() -> int:
     print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}")
     missed = False
     with TemporaryDirectory() as scratch:
-        data = Data(options.data, options.fashion_mnist, Path(scratch), options.plots)
+        data = Data(
+            options.data, options.fashion_mnist, Path(scratch), options.plots, tuple(options.learners)
+        )
         for name in options.names or BENCHMARKS:
+            start = time.monotonic()
             try:
                 figures = list(BENCHMARKS[name](data, options.quick))
             except MissingData as error:
                 raise SystemExit(f"{name}: {error}") from None
             show(name, figures, judge=not options.quick)
+            progress(f"{name} took {time.monotonic() - start:.0f} s")
             missed |= any(figure.missed for figure in figures)
     return int(missed and not options.quick)
 

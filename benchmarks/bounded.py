@@ -5,6 +5,7 @@ import multiprocessing
 import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from itertools import repeat
 from statistics import median
 
 import numpy as np
@@ -12,7 +13,6 @@ import psutil
 
 from afterlabel import Client
 from afterlabel_server.features.packed import pack_dense
-from afterlabel_server.learners import LEARNERS
 from afterlabel_server.model import checkpoint
 from afterlabel_server.model.entries import Example, Labelled
 from afterlabel_server.model.model import Model
@@ -57,15 +57,15 @@ def _age(learner: str, labels: int) -> tuple[float, float, float]:
 
 def steady(data: Data, quick: bool) -> Iterator[Figure]:
     labels = 10_000 if quick else 1_000_000
-    for learner in LEARNERS:
-        progress(f"{labels:,} labels: {learner}")
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-            slower, larger, seconds = fresh.submit(_age, learner, labels).result()
-        ages = f"at {labels:,} / at {labels // 10:,}"
-        yield Figure(
-            f"{learner}: time {ages}", slower, ".2f", at_most=1.2, note=f"{seconds * 1e6:.0f} µs a label"
-        )
-        yield Figure(f"{learner}: memory {ages}", larger, ".2f", at_most=1.2)
+    ages = f"at {labels:,} / at {labels // 10:,}"
+    # Each learner gets a new process, for its memory. Two can run at once, since the measure is paired CPU time.
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
+        results = pool.map(_age, data.learners, repeat(labels))
+        for learner, (slower, larger, seconds) in zip(data.learners, results, strict=True):
+            note = f"{seconds * 1e6:.0f} µs a label"
+            progress(f"{learner} {ages}: time {slower:.2f}, memory {larger:.2f}, {note}")
+            yield Figure(f"{learner}: time {ages}", slower, ".2f", at_most=1.2, note=note)
+            yield Figure(f"{learner}: memory {ages}", larger, ".2f", at_most=1.2)
 
 
 def many_models(data: Data, quick: bool) -> Iterator[Figure]:
@@ -101,7 +101,7 @@ def many_models(data: Data, quick: bool) -> Iterator[Figure]:
 def pending(data: Data, quick: bool) -> Iterator[Figure]:
     count = 20_000 if quick else 1_000_000
     rows = np.random.default_rng(0).random((10_000, 512), np.float32)
-    for kind, store in {"Redis": service.redis_store, "SQLite": service.sqlite_store}.items():
+    for kind, store in service.STORES.items():
         with store() as location, Server(location) as server, Client(server.url) as client:
             model = client.create("line")
             first = model.predict(rows[0]).id

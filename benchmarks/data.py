@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_matrix
 from sklearn.datasets import load_svmlight_file
 
+from afterlabel_server.learners import LEARNERS
+
 
 class MissingData(Exception):
     """A data set is not where the command line said."""
@@ -39,6 +41,7 @@ class Data:
     fashion_folder: Path
     scratch: Path
     plots: Path | None = None
+    learners: tuple[str, ...] = tuple(LEARNERS)  # those that a benchmark of every learner takes
 
     def fashion_mnist(self, rows: int | None = None) -> tuple[NDArray[np.float64], list[int]]:
         images = self.fashion("train", rows)

@@ -42,6 +42,7 @@ class Result:
     p50_ms: float  # of a whole round
     p99_ms: float
     accuracy: float  # the share of feedback answered with "correct": true, to show that the server learns
+    played: int  # every round, those of the warm-up too
 
 
 def measure(
@@ -57,6 +58,7 @@ def measure(
     url = urlsplit(model_url)
     rounds = _rounds(url.netloc, url.path, features, labels)
     finished: list[tuple[float, bool]] = []
+    played = itertools.count()
 
     async def drive() -> None:
         loop = asyncio.get_running_loop()
@@ -64,6 +66,7 @@ def measure(
 
         def record(started: float, correct: bool) -> bool:
             now = time.perf_counter()
+            next(played)
             if opens <= now < opens + seconds:
                 finished.append((now - started, correct))
             return now < opens + seconds
@@ -86,7 +89,7 @@ def measure(
         raise RuntimeError(f"{model_url} finished no round in {seconds} s")
     latencies, correct = np.array(finished).T
     p50, p99 = np.percentile(latencies * 1000, [50, 99])
-    return Result(len(finished) / seconds, p50, p99, correct.mean())
+    return Result(len(finished) / seconds, p50, p99, correct.mean(), next(played))
 
 
 def _rounds(host: str, path: str, features: Sequence[bytes], labels: Sequence[int]) -> Iterator[Round]:

@@ -5,6 +5,7 @@ Each gets the server that we get (uvicorn, uvloop, httptools, no access log, a f
 """
 
 import gc
+import os
 import socket
 import subprocess
 import sys
@@ -12,18 +13,17 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Protocol
 
-import msgspec
-import numpy as np
 import uvicorn
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI
 from pydantic import BaseModel
-from redis.asyncio import Redis
 
+from benchmarks.service import Running
 from tests.servers import free_port
 
-CLASSES, DIM = 10, 784
+CLASSES = 10
 
 
 class Learner(Protocol):
@@ -31,14 +31,6 @@ class Learner(Protocol):
 
     async def feedback(self, id: str, label: int) -> int | None:
         """Learn the label, and return what was predicted for the id."""
-
-
-class Nothing:
-    async def predict(self, id: str, features: list[float]) -> None:
-        return None
-
-    async def feedback(self, id: str, label: int) -> None:
-        return None
 
 
 class VowpalWabbit:
@@ -86,37 +78,6 @@ class River:
         return predicted
 
 
-class WeightsInRedis:
-    """A perceptron that reads its weights for each call and writes them back after a mistake.
-
-    It takes no lock. That favours its speed, and lets concurrent updates overwrite each other.
-    """
-
-    def __init__(self, url: str) -> None:
-        self.redis = Redis.from_url(url)
-
-    @staticmethod
-    def weights(stored: bytes | None) -> Any:
-        return np.frombuffer(stored or bytes(4 * CLASSES * DIM), np.float32).reshape(CLASSES, DIM)
-
-    async def predict(self, id: str, features: list[float]) -> int:
-        x = np.array(features, np.float32)
-        predicted = int((self.weights(await self.redis.get("weights")) @ x).argmax())
-        await self.redis.set(f"pending:{id}", bytes([predicted]) + x.tobytes())
-        return predicted
-
-    async def feedback(self, id: str, label: int) -> int:
-        reads = self.redis.pipeline(transaction=False).getdel(f"pending:{id}").get("weights")
-        pending, stored = await reads.execute()
-        x, weights = np.frombuffer(pending[1:], np.float32), self.weights(stored)
-        if (guess := (weights @ x).argmax()) != label:
-            weights = weights.copy()
-            weights[label] += x
-            weights[guess] -= x
-            await self.redis.set("weights", weights.tobytes())
-        return int(pending[0])
-
-
 class Question(BaseModel):
     id: str
     features: list[float]
@@ -152,50 +113,47 @@ def usual_app(learner: Learner) -> FastAPI:
     return app
 
 
-def tuned_app(learner: Learner) -> FastAPI:
-    """Raw routes with our JSON codec, to show how much of a lead is owed to parsing alone."""
-    app = FastAPI()
-    questions = msgspec.json.Decoder(msgspec.defstruct("Question", [("id", str), ("features", list[float])]))
-    labels = msgspec.json.Decoder(msgspec.defstruct("Feedback", [("id", str), ("label", int)]))
+def floor_app(folder: str) -> Callable[..., Any]:
+    """The least that a durable round can cost: bare uvicorn reads both requests, and syncs the second to disk."""
+    log = os.open(Path(folder, "log"), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
 
-    def answer(**fields: object) -> Response:
-        return Response(msgspec.json.encode(fields), media_type="application/json")
+    async def app(scope: Any, receive: Any, send: Any) -> None:
+        if scope["type"] != "http":
+            return
+        while (message := await receive()).get("more_body"):
+            pass
+        if scope["path"].endswith("/feedback"):
+            os.write(log, message["body"])
+            os.fsync(log)
+        await send({"type": "http.response.start", "status": 200, "headers": [(b"content-length", b"2")]})
+        await send({"type": "http.response.body", "body": b"{}"})
 
-    async def predict(request: Request) -> Response:
-        body = questions.decode(await request.body())
-        return answer(id=body.id, label=await learner.predict(body.id, body.features))
-
-    async def feedback(request: Request) -> Response:
-        body = labels.decode(await request.body())
-        return answer(id=body.id, correct=await learner.feedback(body.id, body.label) == body.label)
-
-    app.add_route("/v1/models/bench/predict", predict, ["POST"])
-    app.add_route("/v1/models/bench/feedback", feedback, ["POST"])
     return app
 
 
-APPS: dict[str, Callable[..., FastAPI]] = {
-    "nothing": lambda: usual_app(Nothing()),
-    "vowpal-wabbit": lambda: usual_app(VowpalWabbit()),
-    "vowpal-wabbit-tuned": lambda: tuned_app(VowpalWabbit()),
-    "river": lambda: usual_app(River()),
-    "weights-in-redis": lambda url: usual_app(WeightsInRedis(url)),
+APPS: dict[str, Callable[[str], Any]] = {
+    "vowpal-wabbit": lambda folder: usual_app(VowpalWabbit()),
+    "river": lambda folder: usual_app(River()),
+    "floor": floor_app,
 }
 
 
 @contextmanager
-def serving(name: str, *arguments: str) -> Iterator[str]:
-    """Run a peer in a process of its own, and yield the URL of its model."""
+def serving(name: str) -> Iterator[Running]:
+    """Run a peer in a process of its own. Its one model is called `bench`."""
     port = free_port()
-    command = [sys.executable, "-m", "benchmarks.peers", name, str(port), *arguments]
-    with subprocess.Popen(command, cwd=Path(__file__).parents[1]) as process:
+    command = [sys.executable, "-m", "benchmarks.peers", name, str(port)]
+    with (
+        TemporaryDirectory() as folder,
+        subprocess.Popen([*command, folder], cwd=Path(__file__).parents[1]) as process,
+    ):
         try:
             deadline = time.monotonic() + 60
             while not _listening(port):
                 if process.poll() is not None or time.monotonic() > deadline:
                     raise RuntimeError(f"{name} did not start. scripts/benchmark installs what it needs.")
                 time.sleep(0.05)
-            yield f"http://127.0.0.1:{port}/v1/models/bench"
+            yield Running(f"http://127.0.0.1:{port}", {"server": process.pid})
         finally:
             process.kill()
 
@@ -205,8 +163,8 @@ def _listening(port: int) -> bool:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-def _serve(name: str, port: str, *arguments: str) -> None:
-    app = APPS[name](*arguments)
+def _serve(name: str, port: str, folder: str) -> None:
+    app = APPS[name](folder)
     gc.freeze()
     uvicorn.run(app, port=int(port), loop="uvloop", http="httptools", access_log=False, log_level="warning")
 

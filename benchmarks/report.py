@@ -10,7 +10,7 @@ class Figure:
     """A measured value, and the range that it should lie in if it has a target."""
 
     name: str
-    value: float
+    value: float | None  # None if the service refused the work by a stated limit
     format: str = ".4f"
     at_least: float = -math.inf
     at_most: float = math.inf
@@ -18,7 +18,7 @@ class Figure:
 
     @property
     def missed(self) -> bool:
-        return not self.at_least <= self.value <= self.at_most
+        return self.value is not None and not self.at_least <= self.value <= self.at_most
 
     @property
     def target(self) -> str:
@@ -36,7 +36,8 @@ def show(title: str, figures: list[Figure], judge: bool) -> None:
     rows = [["Figure", "Measured", "Target", "Result", "Notes"]]
     for figure in figures:
         verdict = ("MISSED" if figure.missed else "met") if judge and figure.target else ""
-        rows.append([figure.name, format(figure.value, figure.format), figure.target, verdict, figure.note])
+        value = "refused" if figure.value is None else format(figure.value, figure.format)
+        rows.append([figure.name, value, figure.target, verdict, figure.note])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width for width in widths])
     print(f"\n## {title}\n")

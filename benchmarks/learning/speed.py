@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator
 
-from afterlabel_server.learners import LEARNERS
 from benchmarks.contenders import Contender, Ours, RiverPerceptron
 from benchmarks.data import Data, Examples
 from benchmarks.report import Figure, progress
@@ -55,7 +54,7 @@ def against_river(data: Data, limit: int | None) -> Iterator[Figure]:
 
 def every_learner(data: Data, quick: bool) -> Iterator[Figure]:
     images = data.fashion("train", 200 if quick else 10_000)
-    for learner in LEARNERS:
+    for learner in data.learners:
         progress(learner)
         ours, seconds, right, done = Ours(learner=learner), 0.0, 0, 0
         while done < len(images) and seconds < SECONDS_A_LEARNER:
