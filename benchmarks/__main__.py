@@ -94,6 +94,9 @@ def main() -> int:
     print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}")
     missed = False
     with TemporaryDirectory() as scratch:
+        # An installed program starts from bytecode. Without any, a start-up would time Python's compiler.
+        if os.environ.pop("PYTHONDONTWRITEBYTECODE", None):
+            os.environ.setdefault("PYTHONPYCACHEPREFIX", str(Path(scratch, "bytecode")))
         data = Data(
             options.data, options.fashion_mnist, Path(scratch), options.plots, tuple(options.learners)
         )

@@ -64,6 +64,8 @@ def _imports(turns: int) -> Iterator[Figure]:
     statements = ("import numpy", "import afterlabel", "from afterlabel import Client")
     commands = {statement: (sys.executable, "-c", statement) for statement in statements}
     commands["afterlabel --help"] = (service.COMMAND, "--help")
+    for command in commands.values():
+        execute(*command)  # fills the caches
     seconds = in_turn({name: partial(timed, execute, *command) for name, command in commands.items()}, turns)
     numpy = seconds.pop("import numpy")
     for name, each in seconds.items():

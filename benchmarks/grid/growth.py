@@ -12,7 +12,7 @@ from benchmarks.report import Figure, progress
 from benchmarks.turns import in_turn, ratio, timed
 
 TENFOLD, LEVEL = 12, 1.2
-BLOCK = 16
+BLOCK = 64
 READS_EVERY_DIMENSION = {"naive_bayes"}  # a Gaussian gives a zero a likelihood too
 
 INTERFACES = [
