@@ -35,7 +35,8 @@ def cbcl_faces(client: Client, data: Data, quick: bool) -> Iterator[Figure]:
     )
     patches, unseen = (part.rows.reshape(-1, 19, 19).astype(np.uint8) for part in (train, test))
     model = faces.train(client, patches, train.labels)
-    found, vectors = faces.find_faces(model, unseen, test.labels, (data.plots or data.scratch) / "faces.png")
+    picture = (data.plots or data.scratch) / "faces.png"
+    found, vectors = faces.find_faces(model, patches[train.labels == 1], unseen, test.labels, picture)
 
     progress("scikit-learn's AdaBoost")
     learned = model.history()

@@ -14,7 +14,7 @@ from PIL import Image, ImageDraw
 from afterlabel import Client
 
 HEIGHT, WIDTH = 40, 100
-DOWN, ACROSS = 5, 10  # pixels between windows
+DOWN, ACROSS = 4, 5  # pixels between windows
 OVERHANG = 20  # a car may stand partly outside the scene
 
 

@@ -17,7 +17,7 @@ from PIL import Image, ImageDraw, ImageOps
 from afterlabel import Client
 
 FEATURES, ROUNDS = 500, 100
-STAGE_ENDS = (2, 5, 10, 20, 50)  # the stumps after which a patch may be rejected
+STAGE_ENDS = (10, 20, 50)  # the stumps after which a patch may be rejected
 
 
 class Stage(NamedTuple):
@@ -85,10 +85,10 @@ def draw(patches, labels, groups, path):
     sheet.save(path)
 
 
-def find_faces(model, patches, labels, picture):
-    """The figures, and the patches' vectors."""
-    learned = model.history()
-    stages = build_cascade(model, learned.X[learned.y == 1])
+def find_faces(model, faces, patches, labels, picture):
+    """The figures and the vectors of `patches`, under a cascade that passes the training `faces`."""
+    # Learned faces score too well to set the floors alone. Their mirror images stand in for new ones.
+    stages = build_cascade(model, np.array([model.features(face) for face in (*faces, *faces[:, :, ::-1])]))
     vectors = np.array([model.features(patch) for patch in patches])
     full = np.array(model.predict_many(vectors, remember=False, scores=True).scores)[:, 1]
     reached, sums = run_cascade(stages, vectors)
@@ -121,7 +121,8 @@ if __name__ == "__main__":
         TemporaryDirectory() as scratch,
         Client.local(f"{scratch}/faces.db") as client,
     ):
-        model = train(client, data["X_train"], data["y_train"])
-        figures, _ = find_faces(model, data["X_test"], data["y_test"], options.picture)
+        patches, labels = data["X_train"], data["y_train"]
+        model = train(client, patches, labels)
+        figures, _ = find_faces(model, patches[labels == 1], data["X_test"], data["y_test"], options.picture)
     for name, value in figures.items():
         print(f"{name}: {value:.4g}")

@@ -59,8 +59,9 @@ def portraits(rng, count):
 
 def test_the_cascade_skips_stumps_and_keeps_the_model_s_sums(local, tmp_path):
     rng = np.random.default_rng(0)
-    model = faces.train(local, *portraits(rng, 300))
-    figures, vectors = faces.find_faces(model, *portraits(rng, 200), tmp_path / "faces.png")
+    patches, labels = portraits(rng, 200)
+    model = faces.train(local, patches, labels)
+    figures, vectors = faces.find_faces(model, patches[1::2], *portraits(rng, 100), tmp_path / "faces.png")
     assert min(figures["ROC area with every stump"], figures["ROC area of the cascade"]) > 0.9
     assert 0.2 < figures["share of stumps skipped"] < 0.7  # half of the patches are faces, which need all
     assert (np.asarray(Image.open(tmp_path / "faces.png")) == (0, 255, 0)).all(axis=2).any()
