@@ -13,6 +13,7 @@ app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # Rich would more than double the time that --help takes
 )
 app.command()(serve.serve)
 app.command()(demo.demo)

@@ -4,13 +4,14 @@ import asyncio
 import queue
 import sqlite3
 import threading
+import time
 from collections.abc import Callable
 from contextlib import nullcontext
 from enum import Enum
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from filelock import FileLock
+import portalocker
 
 from afterlabel_server.store.protocol import Unavailable
 
@@ -35,12 +36,33 @@ class _Call(NamedTuple):
     future: asyncio.Future[Any]
 
 
+class _WriteLock:
+    """Keeps its file open, since opening it for each write would cost a tenth of a lone request."""
+
+    def __init__(self, path: str) -> None:
+        self.file = open(path, "ab")  # noqa: SIM115
+
+    def __enter__(self) -> None:
+        deadline = time.monotonic() + TIMEOUT
+        while True:
+            try:
+                portalocker.lock(self.file, portalocker.LOCK_EX | portalocker.LOCK_NB)
+                return
+            except portalocker.LockException:
+                if time.monotonic() > deadline:
+                    raise TimeoutError(f"another process has held its write lock for {TIMEOUT:g} s") from None
+                time.sleep(0.0005)
+
+    def __exit__(self, *_: object) -> None:
+        portalocker.unlock(self.file)
+
+
 class Link:
     def __init__(self, path: Path) -> None:
         self._db = sqlite3.connect(path, timeout=TIMEOUT, isolation_level=None, check_same_thread=False)
         # Before 3.51.3, a write that meets another connection's WAL checkpoint can corrupt the file.
         # Checkpoints run inside COMMIT and close(), so this lock keeps the two apart.
-        self._lock = FileLock(f"{path}.lock", timeout=TIMEOUT, poll_interval=0.0005, thread_local=False)
+        self._lock = _WriteLock(f"{path}.lock")
         self._calls: queue.SimpleQueue[_Call | None] = queue.SimpleQueue()
         self._loop = asyncio.get_running_loop()
         self._thread = threading.Thread(target=self._serve, name="afterlabel-sqlite", daemon=True)
@@ -69,8 +91,10 @@ class Link:
                 if group := [call for call in calls if call.mode is mode and not call.future.done()]:
                     self._loop.call_soon_threadsafe(_answer, group, self._commit(mode, group))
             if None in waiting:
-                with self._lock.acquire(timeout=-1):
+                with self._lock.file as file:
+                    portalocker.lock(file, portalocker.LOCK_EX)
                     self._db.close()
+                    portalocker.unlock(file)
                 return
 
     def _commit(self, mode: Mode, group: list[_Call]) -> list[Any]:
