@@ -59,6 +59,35 @@ Install it, then run this command again:
   macOS            brew install redis"
 }
 
+has_chromium() {
+    for program in "${CHROMIUM:-}" google-chrome chromium chromium-browser; do
+        available "$program" && return
+    done
+    for program in "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome" \
+        /Applications/Chromium.app/Contents/MacOS/Chromium; do
+        [ -x "$program" ] && export CHROMIUM="$program" && return
+    done
+    return 1
+}
+
+require_chromium() {
+    has_chromium && return
+    echo "Installing Chromium with the system's package manager." >&2
+    if available apt-get; then
+        as_root apt-get update -qq || true
+        as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq chromium || true
+    elif available dnf; then
+        as_root dnf install -y chromium || true
+    elif available brew; then
+        brew install --cask google-chrome || true
+    fi >&2
+    has_chromium || fail "Chromium or Chrome is needed to drive the dashboard, and could not be installed.
+Install it or set CHROMIUM to its path, then run this command again:
+  Debian   sudo apt-get install chromium
+  Fedora   sudo dnf install chromium
+  macOS    brew install --cask google-chrome"
+}
+
 # These serve one test each, which is skipped with a warning if its program cannot be had.
 want_valkey() {
     available valkey-server && return

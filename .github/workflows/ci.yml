@@ -24,7 +24,7 @@ jobs:
           cache: pip
           cache-dependency-path: constraints.txt
       - run: sudo apt-get update -qq
-      - run: .ci/run
+      - run: .ci/run # installs Redis, and Chromium unless the runner has Chrome
         env:
           REQUIRE_PROGRAMS: "1" # fail, rather than skip a test, if Valkey or nginx is missing
 

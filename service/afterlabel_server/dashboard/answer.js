@@ -8,15 +8,33 @@ const SUGGESTED = 20;
 let made = 0;
 
 export const ranking = (top) =>
-  h("div.ranking", top.map((each) => [text(each.label), bar(each.probability), h("span.number", percent(each.probability, 0))]));
+  h(
+    "div.ranking",
+    top.map((each) => [text(each.label), bar(each.probability), h("span.number", percent(each.probability, 0))]),
+  );
 
 /** A text field that suggests among `known()`, which may be thousands. */
 export function classInput(known, attributes) {
   const list = h("datalist", { id: `classes-${made++}` });
   const suggest = () => {
     const typed = input.value.toLowerCase();
-    list.replaceChildren(...options(known().filter((label) => String(label).toLowerCase().includes(typed)).slice(0, SUGGESTED)));
+    list.replaceChildren(
+      ...options(
+        known()
+          .filter((label) => String(label).toLowerCase().includes(typed))
+          .slice(0, SUGGESTED),
+      ),
+    );
   };
-  const input = h("input", { list: list.id, required: true, maxlength: 256, autocomplete: "off", autocapitalize: "off", oninput: suggest, onfocus: suggest, ...attributes });
+  const input = h("input", {
+    list: list.id,
+    required: true,
+    maxlength: 256,
+    autocomplete: "off",
+    autocapitalize: "off",
+    oninput: suggest,
+    onfocus: suggest,
+    ...attributes,
+  });
   return { input, element: [input, list] };
 }

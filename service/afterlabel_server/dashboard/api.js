@@ -42,7 +42,7 @@ export async function call(method, path, body) {
   if (problem?.code === "store_unavailable") throw unreachable("The service cannot reach its store.");
   if (!problem && response.status > 500) throw unreachable("The service is unreachable.");
   outage.hidden = true;
-  if (response.status === 401) dispatchEvent(new Event("keychange"));
+  if (problem?.code === "unauthorized") dispatchEvent(new Event("keychange"));
   if (!response.ok) throw new Error(problem?.detail ?? `The service answered ${response.status}.`);
   if (type.includes("ndjson")) return content.split("\n").filter(Boolean).map(parse);
   return content ? parse(content) : null;

@@ -16,6 +16,13 @@ export function standings(challengers, controls) {
   if (!challengers.length) return null;
   return table(
     ["Challenger", "Learner", "#Overall vs champion", "#Recent vs champion", "Verdict", ...(controls ? ["#"] : [])],
-    challengers.map((each) => [text(each.name), each.recipe.learner.type, versus(each.overall), versus(each.recent), verdict(each), ...(controls ? [controls(each)] : [])]),
+    challengers.map((each) => [
+      text(each.name),
+      each.recipe.learner.type,
+      versus(each.overall),
+      versus(each.recent),
+      verdict(each),
+      ...(controls ? [controls(each)] : []),
+    ]),
   );
 }

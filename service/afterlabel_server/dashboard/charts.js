@@ -12,15 +12,28 @@ function plotly() {
       library = null;
       reject(new Error("The chart library could not be loaded."));
     };
-    document.head.append(h("script", { src: new URL("plotly.min.js", import.meta.url), onload: () => resolve(window.Plotly), onerror }));
+    document.head.append(
+      h("script", { src: new URL("plotly.min.js", import.meta.url), onload: () => resolve(window.Plotly), onerror }),
+    );
   }));
 }
 
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
 const axis = (more) => ({ gridcolor: colour("line"), zeroline: false, fixedrange: true, automargin: true, ...more });
-const shares = (title) => axis({ range: [-0.02, 1.03], tickformat: ".0%", hoverformat: ".1%", title: { text: title, standoff: 8 } });
-const line = (name, x, y, tone, more) => ({ name, x, y, mode: x.length > 1 ? "lines" : "markers", line: { color: colour(tone), width: 1.5, ...more } });
-const legend = (...entries) => h("div.row.legend", entries.map(([title, tone]) => h("span", { style: { "--tone": `var(--${tone})` } }, title)));
+const shares = (title) =>
+  axis({ range: [-0.02, 1.03], tickformat: ".0%", hoverformat: ".1%", title: { text: title, standoff: 8 } });
+const line = (name, x, y, tone, more) => ({
+  name,
+  x,
+  y,
+  mode: x.length > 1 ? "lines" : "markers",
+  line: { color: colour(tone), width: 1.5, ...more },
+});
+const legend = (...entries) =>
+  h(
+    "div.row.legend",
+    entries.map(([title, tone]) => h("span", { style: { "--tone": `var(--${tone})` } }, title)),
+  );
 
 /** `draw` takes a function, since the colours are read again when the theme changes. */
 function chart(signal) {
@@ -84,19 +97,58 @@ export function curveChart(signal) {
     const events = marks.map((mark) => ` A ${mark.title} at label ${count(mark.at)}.`).join("");
     draw(`Accuracy is ${percent(accuracy)} after ${count(labelled)} labels.${events}`, () => ({
       traces: [
-        line("baseline", x, x.map(() => baseline), "faint", { dash: "dash" }),
-        line("overall", x, curve.map((point) => point.accuracy), "muted"),
+        line(
+          "baseline",
+          x,
+          x.map(() => baseline),
+          "faint",
+          { dash: "dash" },
+        ),
+        line(
+          "overall",
+          x,
+          curve.map((point) => point.accuracy),
+          "muted",
+        ),
         line("lately", x, smoothed(curve, span), "accent", { width: 2.5 }),
       ],
       layout: {
         hovermode: "x unified",
-        xaxis: axis({ title: { text: "Labels", standoff: 8 }, showgrid: false, rangemode: "tozero", hoverformat: ",d", ...(labelled < 8 && { dtick: 1 }) }),
+        xaxis: axis({
+          title: { text: "Labels", standoff: 8 },
+          showgrid: false,
+          rangemode: "tozero",
+          hoverformat: ",d",
+          ...(labelled < 8 && { dtick: 1 }),
+        }),
         yaxis: shares(""),
-        shapes: marks.map(({ at, title }) => ({ type: "line", x0: at, x1: at, yref: "paper", y0: 0, y1: 1, line: { color: colour(tones[title]), width: 1.5, dash: "dot" } })),
+        shapes: marks.map(({ at, title }) => ({
+          type: "line",
+          x0: at,
+          x1: at,
+          yref: "paper",
+          y0: 0,
+          y1: 1,
+          line: { color: colour(tones[title]), width: 1.5, dash: "dot" },
+        })),
         // A word that would run into the next is left to the legend.
         annotations: marks
-          .filter((mark, index) => !marks.slice(index + 1).some((next) => (Math.abs(next.at - mark.at) / labelled) * element.clientWidth < 70))
-          .map(({ at, title }) => ({ x: at, yref: "paper", y: 1, xanchor: at > 0.9 * labelled ? "right" : "center", yanchor: "bottom", text: title, showarrow: false, font: { color: colour(tones[title]) } })),
+          .filter(
+            (mark, index) =>
+              !marks
+                .slice(index + 1)
+                .some((next) => (Math.abs(next.at - mark.at) / labelled) * element.clientWidth < 70),
+          )
+          .map(({ at, title }) => ({
+            x: at,
+            yref: "paper",
+            y: 1,
+            xanchor: at > 0.9 * labelled ? "right" : "center",
+            yanchor: "bottom",
+            text: title,
+            showarrow: false,
+            font: { color: colour(tones[title]) },
+          })),
       },
     }));
   }
@@ -116,7 +168,16 @@ export function calibrationChart(signal) {
     draw("Accuracy against confidence", () => ({
       traces: [
         { ...line("ideal", [0, 1], [0, 1], "faint", { dash: "dash" }), hoverinfo: "skip" },
-        { ...line("", bins.map((bin) => bin.confidence), bins.map((bin) => bin.accuracy), "accent"), mode: "lines+markers", marker },
+        {
+          ...line(
+            "",
+            bins.map((bin) => bin.confidence),
+            bins.map((bin) => bin.accuracy),
+            "accent",
+          ),
+          mode: "lines+markers",
+          marker,
+        },
       ],
       layout: { xaxis: shares("Confidence"), yaxis: shares("Accuracy") },
     }));

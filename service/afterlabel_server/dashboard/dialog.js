@@ -9,7 +9,13 @@ export function ask(title, verb, ...content) {
     dialog.close("yes");
   };
   const cancel = h("button", { type: "button", onclick: () => dialog.close() }, "Cancel");
-  const form = h("form.stack", { onsubmit: agree }, h("h2", title), content, h("div.row.end", cancel, h("button.primary", verb)));
+  const form = h(
+    "form.stack",
+    { onsubmit: agree },
+    h("h2", title),
+    content,
+    h("div.row.end", cancel, h("button.primary", verb)),
+  );
   const dialog = h("dialog", { "aria-label": title }, form);
   const leave = () => dialog.close();
   addEventListener("hashchange", leave);

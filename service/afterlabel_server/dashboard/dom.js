@@ -28,10 +28,16 @@ export const badge = (words, tone = "plain") => h(`span.badge.${tone}`, words);
 export const card = (title, ...children) => h("section.card", h("h2", title), children);
 export const empty = (title, ...children) => h("section.card.empty", h("h2", title), children);
 export const bar = (share) => h("span.bar", { "aria-hidden": "true", style: { "--share": share ?? 0 } });
-export const field = (title, input, hint) => h("div.field", h("label", h("span", title), input), hint && h("small", hint));
+export const field = (title, input, hint) =>
+  h("div.field", h("label", h("span", title), input), hint && h("small", hint));
 export const options = (values) => values.map((value) => h("option", { value: String(value) }, String(value)));
-export const facts = (pairs) => h("dl.facts", pairs.map(([term, value]) => [h("dt", term), h("dd", value)]));
-export const thumbnail = (base64) => h("img.thumbnail", { src: `data:image/jpeg;base64,${base64}`, alt: "The example" });
+export const facts = (pairs) =>
+  h(
+    "dl.facts",
+    pairs.map(([term, value]) => [h("dt", term), h("dd", value)]),
+  );
+export const thumbnail = (base64) =>
+  h("img.thumbnail", { src: `data:image/jpeg;base64,${base64}`, alt: "The example" });
 
 /** Holds what may be wider than the screen, and lets a keyboard scroll it. */
 export const scroller = (title, ...children) =>
@@ -44,7 +50,21 @@ export function table(headings, rows) {
     h(headings[column].startsWith("#") ? `${tag}.number` : tag, { "data-title": titles[column] }, [content]);
   return h(
     "table",
-    h("thead", h("tr", titles.map((title, column) => cell("th", column, title)))),
-    h("tbody", rows.map((row) => h("tr", row.map((content, column) => cell("td", column, content))))),
+    h(
+      "thead",
+      h(
+        "tr",
+        titles.map((title, column) => cell("th", column, title)),
+      ),
+    ),
+    h(
+      "tbody",
+      rows.map((row) =>
+        h(
+          "tr",
+          row.map((content, column) => cell("td", column, content)),
+        ),
+      ),
+    ),
   );
 }

@@ -25,9 +25,28 @@ function control(schema) {
   }
   const example = kinds.flatMap((form) => form.enum ?? form.const ?? [])[0];
   const input = only("integer", "number")
-    ? h("input", { type: "number", step: only("integer") ? 1 : "any", min: kinds[0].minimum, max: kinds[0].maximum, placeholder: usual })
-    : h("input", { placeholder: usual || (only("string") ? "" : example ? `JSON, or a name such as ${example}` : "JSON") });
-  return [input, () => (input.value === "" ? undefined : only("string") ? input.value : input.type === "number" ? input.valueAsNumber : loosely(input.value))];
+    ? h("input", {
+        type: "number",
+        step: only("integer") ? 1 : "any",
+        min: kinds[0].minimum,
+        max: kinds[0].maximum,
+        placeholder: usual,
+      })
+    : h("input", {
+        placeholder:
+          usual || (only("string") ? "" : example ? `${example}, or JSON` : only("array") ? '["a", "b"]' : "JSON"),
+      });
+  return [
+    input,
+    () =>
+      input.value === ""
+        ? undefined
+        : only("string")
+          ? input.value
+          : input.type === "number"
+            ? input.valueAsNumber
+            : loosely(input.value),
+  ];
 }
 
 /** A field for each property. `read` gives those that were filled in, so the defaults stay the service's. */
@@ -37,8 +56,12 @@ export function fieldsFor(schema, without = []) {
     .map(([name, property]) => [name, property, ...control(property)]);
   return {
     about: plain(schema.description),
-    element: h("div.fields", made.map(([name, property, input]) => field(name, input, plain(property.description)))),
-    read: () => Object.fromEntries(made.map(([name, , , read]) => [name, read()]).filter(([, value]) => value !== undefined)),
+    element: h(
+      "div.fields",
+      made.map(([name, property, input]) => field(name, input, plain(property.description))),
+    ),
+    read: () =>
+      Object.fromEntries(made.map(([name, , , read]) => [name, read()]).filter(([, value]) => value !== undefined)),
   };
 }
 
@@ -57,5 +80,9 @@ export function learnerFields(schemas) {
   const select = h("select", { onchange: choose }, options(names));
   select.value = usual?.type ?? names[0];
   choose();
-  return { choice: field("Learner", select, about), parameters, read: () => ({ type: select.value, ...fields.read() }) };
+  return {
+    choice: field("Learner", select, about),
+    parameters,
+    read: () => ({ type: select.value, ...fields.read() }),
+  };
 }

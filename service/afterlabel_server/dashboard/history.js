@@ -10,8 +10,16 @@ const [FIRST_REACH, LONGEST_REACH, PAGE, EVENTS] = [100, 10_000, 20, 30];
 const DETAILS = ["name", "label", "to", "into", "labels", "source", "learner", "probability", "copy_of", "what"];
 
 function eventRow({ version, at, by, kind, detail }) {
-  const told = DETAILS.filter((name) => detail[name] != null).map((name) => h("span.detail", h("span.muted", `${name} `), text(detail[name])));
-  return [badge(kind.replaceAll("_", " "), kind === "drift" ? "warn" : "plain"), told, count(version), time(at), by && text(by)];
+  const told = DETAILS.filter((name) => detail[name] != null).map((name) =>
+    h("span.detail", h("span.muted", `${name} `), text(detail[name])),
+  );
+  return [
+    badge(kind.replaceAll("_", " "), kind === "drift" ? "warn" : "plain"),
+    told,
+    count(version),
+    time(at),
+    by && text(by),
+  ];
 }
 
 export function historyTab({ model, rights, may }) {
@@ -28,7 +36,12 @@ export function historyTab({ model, rights, may }) {
     ];
     const id = row.id !== null && h("span.id", { title: JSON.stringify(row.metadata ?? row.id) }, text(row.id));
     return [
-      h("span.row.labelled", row.thumbnail && thumbnail(row.thumbnail), h("strong", text(row.label)), row.corrected && badge("corrected")),
+      h(
+        "span.row.labelled",
+        row.thumbnail && thumbnail(row.thumbnail),
+        h("strong", text(row.label)),
+        row.corrected && badge("corrected"),
+      ),
       row.predicted !== null && h(row.predicted === row.label ? "span" : "span.bad", text(row.predicted)),
       row.source && text(row.source),
       id,
@@ -56,10 +69,18 @@ export function historyTab({ model, rights, may }) {
     rows = history.reverse();
     newer.hidden = true;
     drawLabels();
-    const controls = (each) => [each.status === "live" && button("Promote", () => repairs.promote(each)), button("Remove", () => repairs.dismiss(each))];
+    const controls = (each) => [
+      each.status === "live" && button("Promote", () => repairs.promote(each)),
+      button("Remove", () => repairs.dismiss(each)),
+    ];
     rivalsCard.hidden = !challengers.length;
     fill(rivals, standings(challengers, rights.admin && controls));
-    fill(changes, events.length ? table(["Change", "Details", "#Version", "Time", "By"], events.slice(-EVENTS).reverse().map(eventRow)) : muted("Repairs, promotions and drift alerts are listed here."));
+    fill(
+      changes,
+      events.length
+        ? table(["Change", "Details", "#Version", "Time", "By"], events.slice(-EVENTS).reverse().map(eventRow))
+        : muted("Repairs, promotions and drift alerts are listed here."),
+    );
   }
 
   async function showOlder() {
@@ -72,11 +93,21 @@ export function historyTab({ model, rights, may }) {
   const [labels, rivals, changes] = [0, 1, 2].map(() => h("div.stacking", { tabindex: -1 }));
   const [newer, older] = [button("", reload, "button"), button("Show older", showOlder, "button")];
   const rivalsCard = card("Challengers", rivals);
-  const steps = { "Retract a source": repairs.retractSource, "Merge classes": repairs.merge, "Roll back": repairs.chooseRollback, "Save a snapshot": repairs.snapshot, "Add a challenger": repairs.challenge };
+  const steps = {
+    "Retract a source": repairs.retractSource,
+    "Merge classes": repairs.merge,
+    "Roll back": repairs.chooseRollback,
+    "Save a snapshot": repairs.snapshot,
+    "Add a challenger": repairs.challenge,
+  };
   return {
     element: h(
       "div.stack",
-      rights.admin && h("div.row", Object.entries(steps).map(([title, work]) => button(`${title}…`, work, "button"))),
+      rights.admin &&
+        h(
+          "div.row",
+          Object.entries(steps).map(([title, work]) => button(`${title}…`, work, "button")),
+        ),
       rivalsCard,
       h("section.card", h("div.row.spread", h("h2", "Recent labels"), newer), labels, h("div.row", older)),
       card("Changes", changes),

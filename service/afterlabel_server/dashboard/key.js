@@ -12,7 +12,13 @@ export function keyView() {
   const refused = key.get() !== null;
   key.forget();
   // A header cannot carry other characters.
-  const input = h("input", { type: "password", required: true, pattern: "[ -~]+", autocomplete: "off", "data-focus": true });
+  const input = h("input", {
+    type: "password",
+    required: true,
+    pattern: "[ -~]+",
+    autocomplete: "off",
+    "data-focus": true,
+  });
   const onsubmit = (event) => {
     event.preventDefault();
     change(() => key.set(input.value.trim()));

@@ -14,7 +14,8 @@ function gaps(events) {
     const size = kind === "rolled_back" ? version - detail.to : kind === "corrected" ? detail.labels : 1;
     found.push({ after: version - size, to: version, size });
     // Which labels of its range a retraction took is not told, so they count as evenly spread.
-    if (kind === "retracted") found.push({ after: detail.from_version - 1, to: detail.to_version, size: detail.labels });
+    if (kind === "retracted")
+      found.push({ after: detail.from_version - 1, to: detail.to_version, size: detail.labels });
   }
   return found;
 }
@@ -29,5 +30,8 @@ export function marks(events, metrics) {
   return events
     .filter((event) => event.kind in TITLES)
     .slice(-MOST)
-    .map(({ kind, version, detail }) => ({ title: TITLES[kind], at: kind === "drift" ? detail.labelled : labelsUntil(version) }));
+    .map(({ kind, version, detail }) => ({
+      title: TITLES[kind],
+      at: kind === "drift" ? detail.labelled : labelsUntil(version),
+    }));
 }

@@ -46,7 +46,9 @@ export function modelView(context, name, path) {
 
   if (chosen) poll(signal, refresh);
   else fill(body, empty("This page is not open to this key", back));
-  const links = allowed.map((each) => h("a", { href: pageOf(name, each.path), "aria-current": each === chosen && "page" }, each.title));
+  const links = allowed.map((each) =>
+    h("a", { href: pageOf(name, each.path), "aria-current": each === chosen && "page" }, each.title),
+  );
   return [
     h("div.row", h("h1", h("a.muted", { href: "#/" }, "Models"), h("span.muted", " / "), text(name)), status),
     h("nav.tabs", { "aria-label": "Views" }, links),

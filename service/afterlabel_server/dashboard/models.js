@@ -33,11 +33,14 @@ function row(model) {
 }
 
 function beginning(rights) {
-  if (!rights.admin) return empty("No models yet", muted("This key sees no model, and making one needs the admin key."));
+  if (!rights.admin)
+    return empty("No models yet", muted("This key sees no model, and making one needs the admin key."));
   return [
     empty(
       "No models yet",
-      muted("A model answers at once, and learns whenever a label arrives. Show it a few photos of two things, and watch."),
+      muted(
+        "A model answers at once, and learns whenever a label arrives. Show it a few photos of two things, and watch.",
+      ),
       h("a.button.primary", { href: "#/new/photos" }, "Teach a model with photos"),
     ),
     snippet("Or begin from code", modelNamed("pets"), rights),
@@ -46,13 +49,20 @@ function beginning(rights) {
 
 /** A key that may label but not read cannot list the models. */
 function byName({ may, rights }) {
-  if (!may("feedback")) return empty("This key can only predict", muted("The dashboard needs one that may read or give feedback."));
+  if (!may("feedback"))
+    return empty("This key can only predict", muted("The dashboard needs one that may read or give feedback."));
   const input = h("input", { required: true, value: rights.prefix, "data-focus": true });
   const onsubmit = (event) => {
     event.preventDefault();
     location.hash = pageOf(input.value, "review");
   };
-  return h("form.card.stack.slim", { onsubmit }, h("h1", "Review a model"), field("Model", input), h("button.primary", "Review"));
+  return h(
+    "form.card.stack.slim",
+    { onsubmit },
+    h("h1", "Review a model"),
+    field("Model", input),
+    h("button.primary", "Review"),
+  );
 }
 
 export function modelsView(context) {
@@ -75,7 +85,12 @@ export function modelsView(context) {
     search.hidden = none;
     const rows = models.map(row);
     const headings = ["Model", "Learner", "#Labels", "#Recent accuracy", "#Baseline", "#Pending", "Alerts"];
-    const fresh = h("div.stack", none ? beginning(rights) : h("div.card.stacking", rows.length ? table(headings, rows) : muted("No model's name starts with that.")));
+    const fresh = h(
+      "div.stack",
+      none
+        ? beginning(rights)
+        : h("div.card.stacking", rows.length ? table(headings, rows) : muted("No model's name starts with that.")),
+    );
     if (fresh.textContent === shown) return;
     shown = fresh.textContent;
     const focused = list.contains(document.activeElement) && document.activeElement.href;
@@ -88,7 +103,13 @@ export function modelsView(context) {
     next = null;
     refresh().catch(complain);
   };
-  const search = h("input", { type: "search", maxlength: 200, placeholder: "Name starts with…", "aria-label": "Search models", oninput: () => turn([""]) });
+  const search = h("input", {
+    type: "search",
+    maxlength: 200,
+    placeholder: "Name starts with…",
+    "aria-label": "Search models",
+    oninput: () => turn([""]),
+  });
   const back = h("button", { onclick: () => cursors.length > 1 && turn(cursors.slice(0, -1)) }, "Previous");
   const forward = h("button", { onclick: () => next && turn([...cursors, next]) }, "Next");
   const [list, number] = [h("div"), h("span.muted")];

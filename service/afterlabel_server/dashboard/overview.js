@@ -17,7 +17,13 @@ function figures(metrics, listed) {
   const against = `${plural(Math.abs(gain), "point")} ${gain < 0 ? "below" : "above"} the baseline`;
   return [
     tile("Recent accuracy", percent(recent.accuracy), recent.labelled ? against : "no labels yet"),
-    tile("Overall accuracy", percent(metrics.accuracy), fair.labelled ? `${percent(fair.accuracy)} on ${count(fair.labelled)} random reviews` : `balanced ${percent(metrics.balanced_accuracy)}`),
+    tile(
+      "Overall accuracy",
+      percent(metrics.accuracy),
+      fair.labelled
+        ? `${percent(fair.accuracy)} on ${count(fair.labelled)} random reviews`
+        : `balanced ${percent(metrics.balanced_accuracy)}`,
+    ),
     tile("Labels", count(metrics.labelled), `in ${plural(metrics.per_class.length, "class", "classes")}`),
     tile("Pending", count(listed.pending), "waiting for a label"),
   ];
@@ -26,10 +32,10 @@ function figures(metrics, listed) {
 function horizons({ horizons: kept, version }) {
   const { oldest_pending_seconds: oldest, history_from_version: floor } = kept;
   return facts([
-    ["A label finds its prediction for", duration(kept.pending_seconds)],
-    ["The oldest has waited", oldest === null ? "–" : duration(oldest)],
-    ["Predictions evicted early", count(kept.evicted_early)],
-    ["Labels can be corrected", floor ? `after version ${count(floor)}` : "back to the first"],
+    ["Labels can be joined", `for ${duration(kept.pending_seconds)}`],
+    ["Oldest pending", oldest === null ? "–" : duration(oldest)],
+    ["Evicted early", count(kept.evicted_early)],
+    ["Corrections reach", floor ? `back to version ${count(floor)}` : "the first label"],
     ["Version", count(version)],
     ["Stored", `${((kept.history_bytes + kept.pending_bytes) / 2 ** 20).toFixed(1)} MiB`],
   ]);
@@ -47,6 +53,7 @@ export function overviewTab({ model, rights, signal }) {
   const [curve, calibration, classes] = [curveChart(signal), calibrationChart(signal), classesCard()];
   const [matrix, votes, kept] = ["Confusion", "Experts' weights", "How far back"].map((title) => panel(title));
   const [weights, rivals] = ["Weights", "Challengers"].map((title) => panel(title, true));
+  rivals.element.classList.add("stacking");
   const waiting = empty("No labels yet", muted("The learning curve starts with the first one."));
   const learned = h("div.grid", curve.element, rivals.element, matrix.element, classes.element, weights.element);
   const [tiles, code] = [h("div.tiles"), h("div")];
@@ -71,7 +78,14 @@ export function overviewTab({ model, rights, signal }) {
   }
 
   return {
-    element: h("div.stack", tiles, waiting, learned, h("div.grid.thirds", calibration.element, votes.element, kept.element), code),
+    element: h(
+      "div.stack",
+      tiles,
+      waiting,
+      learned,
+      h("div.grid.thirds", calibration.element, votes.element, kept.element),
+      code,
+    ),
     async update(listed, moved) {
       if (moved) await reload();
       fill(tiles, figures(metrics, listed));

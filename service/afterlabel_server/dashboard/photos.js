@@ -39,7 +39,10 @@ export function camera(signal) {
 
   function frame() {
     const scale = Math.min(FRAME_SIDE / Math.max(video.videoWidth, video.videoHeight), 1);
-    const canvas = h("canvas", { width: Math.round(video.videoWidth * scale), height: Math.round(video.videoHeight * scale) });
+    const canvas = h("canvas", {
+      width: Math.round(video.videoWidth * scale),
+      height: Math.round(video.videoHeight * scale),
+    });
     canvas.getContext("2d").drawImage(video, 0, 0, canvas.width, canvas.height);
     return canvas.toDataURL("image/jpeg", 0.85).split(",")[1];
   }

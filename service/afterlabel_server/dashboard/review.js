@@ -11,7 +11,8 @@ const KEYS = [..."1234567890"];
 /** Up to ten classes keep their keys from item to item, and digits are their own. Else the likeliest get them. */
 function keysFor(classes, item) {
   const few = classes.length > 0 && classes.length <= KEYS.length;
-  if (few && classes.every((label) => KEYS.includes(String(label)))) return new Map(classes.toSorted().map((label) => [String(label), label]));
+  if (few && classes.every((label) => KEYS.includes(String(label))))
+    return new Map(classes.toSorted().map((label) => [String(label), label]));
   return new Map((few ? classes : item.top.map((each) => each.label)).map((label, index) => [KEYS[index], label]));
 }
 
@@ -40,13 +41,29 @@ export function reviewTab({ model, may, signal }) {
     const focused = element.contains(document.activeElement) && document.activeElement !== typed.input;
     work.hidden = !item;
     nothing.hidden = Boolean(item);
-    undoButton.disabled = !last;
-    fill(progress, last ? [`${count(done.length)} labelled. The last was `, text(last.label), "."] : "Press a class's key to label the item.");
+    undoButton.hidden = !last;
+    fill(
+      progress,
+      last
+        ? [`${count(done.length)} labelled. The last was `, text(last.label), "."]
+        : item && "Press a class's key to label the item.",
+    );
     if (item) {
       keys = keysFor(classes, item);
       fill(shown, example(item));
-      fill(answer, h("div.row.spread", h("h2", "The model says"), badge(item.reason === "random" ? "drawn at random" : "uncertain")), item.top.length ? ranking(item.top) : muted("It knows no class yet."));
-      fill(choices, [...keys].map(([key, label]) => keyed(key, () => give(label), text(label))));
+      fill(
+        answer,
+        h(
+          "div.row.spread",
+          h("h2", "The model says"),
+          badge(item.reason === "random" ? "drawn at random" : "uncertain"),
+        ),
+        item.top.length ? ranking(item.top) : muted("It knows no class yet."),
+      );
+      fill(
+        choices,
+        [...keys].map(([key, label]) => keyed(key, () => give(label), text(label))),
+      );
       acceptButton.hidden = !item.top.length;
     }
     if (focused) element.focus({ preventScroll: true });
@@ -118,9 +135,25 @@ export function reviewTab({ model, may, signal }) {
   const typed = classInput(() => classes, { placeholder: "Press / to type a class", "aria-label": "Class" });
   const [acceptButton, undoButton] = [keyed("Enter", accept, "The first is right"), keyed("U", undo, "Undo")];
   const entry = h("form.row.entry", { onsubmit }, typed.element, h("button", "Label"));
-  const work = h("div.grid", { hidden: true }, shown, h("section.card", answer, choices, entry, h("div.row", acceptButton, keyed("S", skip, "Skip"))));
-  const nothing = empty("Nothing to review", muted("Predictions that wait for a label appear here, the most doubtful first. Those that were skipped, or that someone else holds, return after a few minutes."));
-  const element = h("div.stack", { tabindex: -1, "data-focus": true }, work, nothing, h("div.row.spread", progress, undoButton));
+  const work = h(
+    "div.grid",
+    { hidden: true },
+    shown,
+    h("section.card", answer, choices, entry, h("div.row", acceptButton, keyed("S", skip, "Skip"))),
+  );
+  const nothing = empty(
+    "Nothing to review",
+    muted(
+      "Predictions that wait for a label appear here, the most doubtful first. Those that were skipped, or that someone else holds, return after a few minutes.",
+    ),
+  );
+  const element = h(
+    "div.stack",
+    { tabindex: -1, "data-focus": true },
+    work,
+    nothing,
+    h("div.row.spread", progress, undoButton),
+  );
   addEventListener("keydown", onkeydown, { signal });
   return {
     element,

@@ -37,7 +37,12 @@ export function snippet(title, model, rights, info) {
   const code = h("code");
   const choose = (chosen) => {
     const write = chosen === "curl" ? curl : python;
-    fill(code, write(model, rights, info, info?.classes[0] ?? "cat").filter(Boolean).join("\n"));
+    fill(
+      code,
+      write(model, rights, info, info?.classes[0] ?? "cat")
+        .filter(Boolean)
+        .join("\n"),
+    );
     for (const button of buttons) button.setAttribute("aria-pressed", button.textContent === chosen);
   };
   const buttons = ["curl", "Python"].map((name) => h("button.quiet", { onclick: () => choose(name) }, name));

@@ -12,7 +12,14 @@ const [BUTTONS, LESSONS, FRAME_MILLISECONDS] = [8, 12, 600];
 
 function notForPhotos({ admin }) {
   const other = admin && h("a.button.primary", { href: "#/new/photos" }, "Make a model for photos");
-  return { element: empty("This model takes features, not photos", muted("Label its predictions under Review, or teach it from code."), other), update() {} };
+  return {
+    element: empty(
+      "This model takes features, not photos",
+      muted("Label its predictions under Review, or teach it from code."),
+      other,
+    ),
+    update() {},
+  };
 }
 
 export async function teachTab({ model, rights, signal }) {
@@ -21,21 +28,29 @@ export async function teachTab({ model, rights, signal }) {
   const webcam = camera(signal);
   const queue = [];
   const [stage, answer, choices, lessons] = [h("div.stage"), h("div.answer"), h("div.row"), h("div.pictures.lessons")];
-  let asked = 0;
+  let [asked, guess, teaching] = [0, null, false];
   let preview, drawnClasses;
 
   function drawChoices() {
     const now = JSON.stringify(info.classes.slice(0, BUTTONS));
     if (now === drawnClasses) return;
     drawnClasses = now;
-    fill(choices, info.classes.slice(0, BUTTONS).map((label) => h("button", { type: "button", onclick: action(() => teach(label)) }, text(label))));
+    fill(
+      choices,
+      info.classes
+        .slice(0, BUTTONS)
+        .map((label) => h("button", { type: "button", onclick: action(() => teach(label)) }, text(label))),
+    );
   }
 
   async function predict() {
     const [turn, file] = [++asked, queue[0]];
     let prediction;
     try {
-      prediction = await model.post("predict", { image: webcam.on() ? webcam.frame() : await base64(file.blob), remember: false });
+      prediction = await model.post("predict", {
+        image: webcam.on() ? webcam.frame() : await base64(file.blob),
+        remember: false,
+      });
     } catch (error) {
       if (turn !== asked) return;
       if (webcam.on() || error instanceof Unreachable) throw error;
@@ -46,8 +61,14 @@ export async function teachTab({ model, rights, signal }) {
     if (turn !== asked) return;
     guess = prediction.label;
     confirm.hidden = guess === null;
-    if (guess === null) fill(answer, h("strong", "No idea yet"), muted("Name what this shows, and it learns its first class."));
-    else fill(answer, h("strong", text(guess)), prediction.confidence === null ? muted("It knows only this class so far.") : ranking(prediction.top));
+    if (guess === null)
+      fill(answer, h("strong", "No idea yet"), muted("Name what this shows, and it learns its first class."));
+    else
+      fill(
+        answer,
+        h("strong", text(guess)),
+        prediction.confidence === null ? muted("It knows only this class so far.") : ranking(prediction.top),
+      );
   }
 
   async function show() {
@@ -63,9 +84,14 @@ export async function teachTab({ model, rights, signal }) {
     if (!ready) {
       confirm.hidden = true;
       fill(stage, h("p", h("strong", "Drop photos here")), muted("A few of each class are enough to begin."));
-      return fill(answer, muted("The model's answer appears here."));
+      return fill(answer, muted("Nothing yet. Show it a photo, then confirm its answer or type the right class."));
     }
-    fill(stage, webcam.on() ? webcam.video : h("img", { src: (preview = URL.createObjectURL(queue[0].blob)), alt: queue[0].blob.name }));
+    fill(
+      stage,
+      webcam.on()
+        ? webcam.video
+        : h("img", { src: (preview = URL.createObjectURL(queue[0].blob)), alt: queue[0].blob.name }),
+    );
     if (!controls.contains(document.activeElement)) typed.input.focus({ preventScroll: true });
     await predict();
   }
@@ -76,8 +102,19 @@ export async function teachTab({ model, rights, signal }) {
     photo.id ??= (await model.post("predict", { image, metadata: photo.blob && { file: photo.blob.name } })).id;
     const learned = await model.post("feedback", { id: photo.id, label, source: SOURCE });
     if (!info.classes.includes(learned.label)) info.classes.push(learned.label);
-    const verdict = learned.new_class ? badge("new class") : learned.correct ? badge("knew it", "good") : badge("corrected", "warn");
-    lessons.prepend(h("figure", h("img", { src: `data:image/jpeg;base64,${image}`, alt: "" }), h("figcaption", text(learned.label)), verdict));
+    const verdict = learned.new_class
+      ? badge("new class")
+      : learned.correct
+        ? badge("knew it", "good")
+        : badge("corrected", "warn");
+    lessons.prepend(
+      h(
+        "figure",
+        h("img", { src: `data:image/jpeg;base64,${image}`, alt: "" }),
+        h("figcaption", text(learned.label)),
+        verdict,
+      ),
+    );
     lessons.children[LESSONS]?.remove();
     taught.hidden = false;
   }
@@ -97,7 +134,8 @@ export async function teachTab({ model, rights, signal }) {
     } finally {
       teaching = false;
       drawChoices();
-      await show();
+      // Not awaited, so that the next photo can be labelled as soon as it shows.
+      show().catch(complain);
     }
   }
 
@@ -122,15 +160,30 @@ export async function teachTab({ model, rights, signal }) {
     watch();
   }
 
-  let [guess, teaching] = [null, false];
-  const chooser = h("input", { type: "file", accept: "image/*", multiple: true, hidden: true, onchange: () => add(chooser.files) });
+  const chooser = h("input", {
+    type: "file",
+    accept: "image/*",
+    multiple: true,
+    hidden: true,
+    onchange: () => add(chooser.files),
+  });
   const toggle = h("button", { onclick: action(switchCamera) });
   const typed = classInput(() => info.classes, { placeholder: "Type the right class", "aria-label": "Class" });
   const confirm = h("button.primary", { type: "button", onclick: action(() => teach(guess)) }, "That's right");
-  const skip = h("button.quiet", { type: "button", onclick: action(() => !teaching && queue.shift() && show()) }, "Skip");
+  const skip = h(
+    "button.quiet",
+    { type: "button", onclick: action(() => !teaching && queue.shift() && show()) },
+    "Skip",
+  );
   const [everything, allWords] = [h("input", { type: "checkbox" }), h("span")];
   const all = h("label.row", everything, allWords);
-  const controls = h("fieldset.stack", h("div.row", confirm, skip), h("div.row.entry", typed.element, h("button", "Teach")), choices, all);
+  const controls = h(
+    "fieldset.stack",
+    h("div.row", confirm, skip),
+    h("div.row.entry", typed.element, h("button", "Teach")),
+    choices,
+    all,
+  );
   const total = h("span.muted");
   const taught = h("section.card.whole", { hidden: true }, h("div.row.spread", h("h2", "Just taught"), total), lessons);
 
@@ -147,8 +200,18 @@ export async function teachTab({ model, rights, signal }) {
   return {
     element: h(
       "div.grid",
-      h("section.card", stage, h("div.row", h("button", { onclick: () => chooser.click() }, "Choose photos"), toggle, chooser)),
-      h("form.card", { onsubmit: action(() => teach(typed.input.value)) }, h("h2", "The model says"), h("div", { "aria-live": "polite" }, answer), controls),
+      h(
+        "section.card",
+        stage,
+        h("div.row", h("button", { onclick: () => chooser.click() }, "Choose photos"), toggle, chooser),
+      ),
+      h(
+        "form.card",
+        { onsubmit: action(() => teach(typed.input.value)) },
+        h("h2", "The model says"),
+        h("div", { "aria-live": "polite" }, answer),
+        controls,
+      ),
       taught,
     ),
     async update(listed, moved) {
