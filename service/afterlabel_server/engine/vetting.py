@@ -84,6 +84,8 @@ def _check_entry(entry: LogEntry, version: int) -> None:
             _check_example(example.features, example.attached)
             clean(example.label, "label")
             _require(0 < example.weight <= limits.WEIGHT, "a weight is out of range")
+    elif isinstance(entry, entries.Fixed) and entry.what == "columns":
+        msgspec.json.decode(entry.value, type=list[str])
     elif isinstance(entry, Edit):
         _require((entry.reach or 0) <= version, "an edit reaches ahead of itself")
         if isinstance(entry, entries.Challenged):
