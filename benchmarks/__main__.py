@@ -15,6 +15,7 @@ from afterlabel_server.learners import LEARNERS
 from benchmarks import (
     accuracy,
     bounded,
+    dashboard,
     bulk,
     clients,
     detectors,
@@ -55,6 +56,7 @@ BENCHMARKS: dict[str, Callable[[Data, bool], Iterator[Figure]]] = {
     "sizing": sizing.run,
     "repair": repair.run,
     "drift": partial(drift.run, seeds=3),
+    "dashboard": dashboard.run,
     "faults": faults.run,
     "failover": failover.run,
 }

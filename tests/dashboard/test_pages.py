@@ -1,6 +1,8 @@
 """What a person does on the dashboard, in a real browser against a real server."""
 
 import json
+import subprocess
+import sys
 from base64 import b64encode
 from urllib.parse import quote
 
@@ -211,6 +213,20 @@ def test_the_curve_is_live_and_marks_rollbacks_and_promotions_at_their_label(vis
     page.requested.clear()
     eventually(polls)
     assert all("/v1/models?" in url for url in page.requested)
+
+
+@pytest.mark.parametrize("kind", ["features", "image"])
+def test_the_snippets_run_as_they_are(visit, server, name, tmp_path, kind):
+    label = 'it\'s "$HOME" \\'
+    (tmp_path / "photo.jpg").write_bytes(photo("ball", 0))
+    shape = {"image": {}} if kind == "image" else {"dim": 64}
+    model = server.create(f"{name}'s", classes=[label, "other"], **shape)
+    page = visit(server, f"models/{name}'s/")
+    for language, program in {"curl": "sh", "Python": sys.executable}.items():
+        press(page, language)
+        code = page.locator("pre").inner_text()
+        subprocess.run([program, "-c", code], cwd=tmp_path, check=True, capture_output=True, timeout=60)
+    assert list(history(model).values()) == [label] * 2
 
 
 def test_the_form_follows_the_schema_and_the_list_pages(visit, server, name):

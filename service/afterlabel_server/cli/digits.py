@@ -1,4 +1,4 @@
-"""The demo: four learners meet handwritten digits, one at a time, through a real server."""
+"""The demo: five learners meet handwritten digits, one at a time, through a real server."""
 
 import os
 import signal
@@ -6,12 +6,17 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
+import webbrowser
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import count, pairwise
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from rich.console import Console
 from rich.live import Live
 from rich.table import Table
@@ -25,14 +30,16 @@ LEARNERS: dict[str, Any] = {
     "Winnow": "winnow",
     "Weighted Majority": "weighted_majority",
     "Kernel perceptron": "kernel_perceptron",
+    "auto": "auto",
 }
 DIGITS = 800
 REPORT_AT = (10, 25, 50, 100, 200, 400)
+DRIFT_STEPS = (0, 25, 100, 400, 900)
 START_SECONDS = 60
 NEXT = """
 What to try next
 
-  Start a server, and read its API at http://127.0.0.1:8000/docs
+  Start a server, and open its dashboard at http://127.0.0.1:8000/
     scripts/run serve        (or, once installed: afterlabel serve)
 
   Teach it from Python
@@ -45,41 +52,84 @@ What to try next
   The SDK's manual is docs/sdk.md."""
 
 
-def run() -> None:
-    """Watch four learners learn handwritten digits on a temporary server."""
+def run(stay: bool) -> None:
     # Without this, `kill` would skip the clean-up and leave the server running.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     console = Console(highlight=False, markup=False)
-    images, digits = shuffle(*load_digits(return_X_y=True), random_state=0, n_samples=DIGITS)
+    images, digits = shuffle(*load_digits(return_X_y=True), random_state=0)
+    shifted = (digits + 1) % 10
     console.print("Starting a temporary server...")
     with _server() as url, Client(url, api_key="") as client:
         console.print(
-            f"Streaming {len(digits):,} handwritten digits (8x8 pixels; Alpaydin and Kaynak) to {url}.\n"
+            f"Streaming {DIGITS:,} handwritten digits (8x8 pixels; Alpaydin and Kaynak) to {url}.\n"
             "Each model answers first, and is told the true digit afterwards.\n"
         )
         models = [client.create(name, learner=learner) for name, learner in LEARNERS.items()]
-        _stream(console, models, images, digits)
+        _stream(console, models, images[:DIGITS], digits[:DIGITS])
+        _drift(console, models, images[DIGITS:], shifted[DIGITS:])
+        if stay:
+            with suppress(KeyboardInterrupt):
+                console.print(
+                    f"\nThe dashboard is at {url}/\n"
+                    "The models go on learning, from digits that repeat with noise. Ctrl-C ends the demo."
+                )
+                _open_browser(url)
+                _keep_learning(models, images, shifted)
+        else:
+            console.print("\nWith --stay, the demo goes on and shows these models on the dashboard.")
     console.print(NEXT)
+
+
+def _drift(console: Console, models: list[Model], images: Any, digits: Any) -> None:
+    console.print("\nNow a drift: without warning, every 0 is labelled 1, every 1 is 2, and so on.\n")
+    table = _table("Share of right answers after the drift", "Digits since", [])
+    for start, end in pairwise(DRIFT_STEPS):
+        mistakes = [model.learn_many(images[start:end], digits[start:end]).mistakes for model in models]
+        table.add_row(f"{start + 1}-{end}", *(f"{1 - wrong / (end - start):.1%}" for wrong in mistakes))
+    table.add_row("Drift alerts", *(str(model.metrics().drift.alerts) for model in models))
+    console.print(table)
+    console.print("An average over all time is slow to forget. The others follow the change.")
+
+
+def _open_browser(url: str) -> None:
+    # With no display, Python would start a text browser in this terminal.
+    display = sys.platform != "linux" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+    if sys.stdout.isatty() and display:
+        threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+
+
+def _keep_learning(models: list[Model], images: Any, digits: Any) -> None:
+    rng = np.random.default_rng(0)
+    for seen in count():
+        at = rng.integers(len(digits))
+        image = (images[at] + rng.normal(0, 1.5, 64)).clip(0, 16).round()
+        for model in models:
+            if seen % 25:
+                model.feedback(model.predict(image), digits[at], source="demo")
+            else:
+                model.predict(image, metadata={"label": int(digits[at])})  # left for the review queue
+        time.sleep(0.1)
 
 
 def _stream(console: Console, models: list[Model], images: Any, digits: Any) -> None:
     right = [0] * len(models)
     history: list[list[str]] = []
+    table = partial(_table, "Share of all answers so far that were right", "Digits seen")
     # Where the output is not a terminal, Live prints only the finished table.
-    with Live(_table(history), console=console) as live:
+    with Live(table(history), console=console) as live:
         for seen, (image, digit) in enumerate(zip(images, digits, strict=True), start=1):
             for place, model in enumerate(models):
                 prediction = model.predict(image)
                 right[place] += bool(model.feedback(prediction, digit).correct)
-            row = [f"{seen:,}", *(f"{count / seen:.1%}" for count in right)]
-            live.update(_table([*history, row]))
+            row = [f"{seen:,}", *(f"{hits / seen:.1%}" for hits in right)]
+            live.update(table([*history, row]))
             if seen in REPORT_AT:
                 history.append(row)
 
 
-def _table(rows: list[list[str]]) -> Table:
-    table = Table(title="Share of all answers so far that were right")
-    for heading in ("Digits seen", *LEARNERS):
+def _table(title: str, first: str, rows: list[list[str]]) -> Table:
+    table = Table(title=title)
+    for heading in (first, *LEARNERS):
         table.add_column(heading, justify="right")
     for row in rows:
         table.add_row(*row)
