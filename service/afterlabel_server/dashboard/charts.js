@@ -176,6 +176,7 @@ export function calibrationChart(signal) {
             "accent",
           ),
           mode: "lines+markers",
+          cliponaxis: false,
           marker,
         },
       ],
