@@ -15,9 +15,9 @@ from afterlabel_server.learners import LEARNERS
 from benchmarks import (
     accuracy,
     bounded,
-    dashboard,
     bulk,
     clients,
+    dashboard,
     detectors,
     drift,
     failover,

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sized
+from contextlib import nullcontext
 from decimal import Decimal
 from enum import Enum
 from numbers import Real
@@ -87,7 +88,7 @@ def _float32(values: Any) -> NDArray[np.float32]:
             raise _not_one_row(array.shape)
         array = array[0]
     try:
-        with np.errstate(over="ignore"):
+        with nullcontext() if array.itemsize <= 4 else np.errstate(over="ignore"):
             result = array.astype("<f4", copy=False)
     except OverflowError:
         raise _bad("an integer is too large for float32; scale the features down") from None

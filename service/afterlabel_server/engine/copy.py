@@ -44,13 +44,14 @@ class Copy:
         def timed() -> T:
             start = time.thread_time()
             result = work()
-            each = (time.thread_time() - start) / max(rows, 1)
+            # One slow step, such as a learner's periodic solve, says little about the next.
+            each = min((time.thread_time() - start) / max(rows, 1), 3 * self._row_seconds)
             # Quick to rise and slow to fall: planning a label is cheap even where learning it is not.
             self._row_seconds += (each - self._row_seconds) * (0.5 if each > self._row_seconds else 0.05)
             return result
 
         # A group of requests costs its own parsing on the loop anyway, so it may take somewhat longer.
-        inline = rows * self._row_seconds <= _INLINE_SECONDS + 50e-6 * min(rows, 64)
+        inline = rows * self._row_seconds <= _INLINE_SECONDS + 150e-6 * min(rows, 32)
         return timed() if inline else await asyncio.to_thread(timed)
 
     def apply_all(self, run: list[Step], revision: Revision | None = None) -> None:

@@ -64,7 +64,7 @@ async def export(store: Store, lanes: Lanes, name: str) -> AsyncIterator[bytes]:
         raise Diverged
     yield _frames(writer, fixed)
     while cursor.position < now.head:
-        tail = (await store.exchange(name, cursor, [], 0)).tail
+        tail = await history.tail_after(store, name, cursor)
         if not tail:
             raise Diverged
         cursor = tail[-1].cursor

@@ -3,12 +3,13 @@
 import asyncio
 from collections import deque
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from afterlabel_server.engine import blobs
 from afterlabel_server.model.entries import LogEntry, decode_entry, versions_in
 from afterlabel_server.model.revision import Revision
-from afterlabel_server.store.protocol import Blob, Cursor, Diverged, Entry, Store
+from afterlabel_server.store.protocol import Blob, Cursor, Diverged, Entry, Store, Unavailable
 
 
 class Place(NamedTuple):
@@ -39,11 +40,18 @@ async def decoded(store: Store, name: str, tail: list[Entry]) -> AsyncIterator[l
             yield run
 
 
+async def tail_after(store: Store, name: str, cursor: Cursor) -> list[Entry]:
+    """Tried twice, so that one dropped connection does not undo a long read."""
+    with suppress(Unavailable):
+        return (await store.exchange(name, cursor, [], 0)).tail
+    return (await store.exchange(name, cursor, [], 0)).tail
+
+
 async def runs(store: Store, name: str, start: Place, end: int) -> AsyncIterator[list[tuple[int, Step]]]:
     """The entries after `start` until version `end` is reached, each with the version before it."""
     cursor, version = start
     while version < end:
-        tail = (await store.exchange(name, cursor, [], 0)).tail
+        tail = await tail_after(store, name, cursor)
         if not tail:
             raise Diverged
         async for run in decoded(store, name, tail):

@@ -85,13 +85,14 @@ class Rebuilder:
             await asyncio.sleep(min(0.002 + waited / 20, 0.2))
 
     async def _pursue(self, name: str) -> None:
+        worker = os.urandom(8)
         try:
             while True:
                 try:
                     async with self._turn:
                         if not (await self._lanes.run(name, Query(status))).rebuilding:
                             return
-                        await self._attempt(name, os.urandom(8))
+                        await self._attempt(name, worker)
                 except (Overtaken, Diverged):
                     await asyncio.sleep(0.2)
                 except Exception as error:
@@ -99,14 +100,14 @@ class Rebuilder:
                         return
                     expected = isinstance(error, Problem | Unavailable)
                     log.warning("A rebuild failed: %s", error, extra={"model": name}, exc_info=not expected)
-                    await asyncio.sleep(LEASE)
+                    await asyncio.sleep(0.5 if isinstance(error, Unavailable) else LEASE)
         finally:
             del self._tasks[name]
 
     async def _attempt(self, name: str, worker: bytes) -> None:
         def claim(model: Model) -> Claimed:
             held = model.ledger.claim
-            if not model.ledger.owed or (held and now() - held.at < LEASE * SECOND):
+            if not model.ledger.owed or (held and held.worker != worker and now() - held.at < LEASE * SECOND):
                 raise Overtaken
             return Claimed(worker, 0.0)
 

@@ -107,8 +107,10 @@ class Ridge(Saved):
         else:
             self._solve_exactly()
         self.starved = self._shortfalls() > 0
-        wait = min(max(self.seen // 8, 1), LONGEST_WAIT)
-        self.solve_at = self.seen + wait if self.mature else min(self.seen + wait, self.tune_at)
+        if self.mature:
+            self.solve_at = self.seen + min(self.seen // 3, LONGEST_WAIT)
+        else:
+            self.solve_at = min(self.seen + max(self.seen // 8, 1), self.tune_at)
 
     def _solve_exactly(self) -> None:
         count = self.settled = self.count
