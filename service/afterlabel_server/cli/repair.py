@@ -98,11 +98,12 @@ def rollback(
     preview = go(dry_run=True)
     if dry_run:
         return preview
-    place = "just before its last rollback" if undo else repr(target)
-    confirm(
-        f"This returns {name!r} to {place}, and takes back {preview.labels:,} labels and any edits since.",
-        yes,
+    effect = (
+        f"restores what the last rollback of {name!r} took back"
+        if undo
+        else f"returns {name!r} to {target!r}"
     )
+    confirm(f"This {effect}, and takes back {preview.labels:,} labels and any edits since.", yes)
     return go(wait=wait)
 
 

@@ -35,8 +35,17 @@ Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 Wait = Annotated[bool, typer.Option(help="End only once the change is in effect.")]
 
 
-def fail(cause: str) -> NoReturn:
-    note(f"Error: {cause}")
+# The server words its remedies for callers over HTTP.
+_REMEDIES = {
+    "unauthorized": " This command reads it from AFTERLABEL_API_KEY.",
+    "label_conflict": " On the command line, that is --replace.",
+    "model_not_found": " On the command line, `models` lists them, and `learn` or `create` makes one.",
+}
+
+
+def fail(cause: str, *more_lines: str) -> NoReturn:
+    for line in f"Error: {cause}", *more_lines:
+        note(line)
     raise typer.Exit(1)
 
 
@@ -80,7 +89,7 @@ def _local(store: str | None) -> "Client":
     except ValidationError as error:
         fail(f"{error.errors()[0]['loc'][0]}: {error.errors()[0]['msg']}")
     except (StoreError, Unavailable) as error:
-        fail(f"the store cannot be used. {error}")
+        fail(*f"the store cannot be used. {error}".splitlines())
 
 
 @contextmanager
@@ -92,8 +101,7 @@ def connect(url: str | None, store: str | None = None, *, server_only: bool = Fa
         with Client(url) if server_only else choose_client(url, store) as client:
             yield client
     except AfterlabelError as error:
-        remedy = " This command reads it from AFTERLABEL_API_KEY." if error.code == "unauthorized" else ""
-        fail(f"{error.detail}{remedy} [{error.code}]")
+        fail(f"{error.detail}{_REMEDIES.get(error.code, '')} [{error.code}]")
     except BrokenPipeError:
         raise  # as after `| head`; Typer ends quietly
     except OSError as error:

@@ -23,7 +23,10 @@ DURABLE = {
     "maxmemory-policy": "noeviction",
 }
 _TLS_OPTIONS = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile", "ssl_cert_reqs", "ssl_check_hostname")
-_ACCEPT = "To run with that risk, as managed services require, pass --accept-label-loss."
+_ACCEPT = (
+    "To run with that risk, as managed services require, pass --accept-label-loss to `serve`, "
+    "or set AFTERLABEL_ACCEPT_LABEL_LOSS=1."
+)
 _SENTINEL_FORM = "redis+sentinel://host:26379,host:26379/service"
 
 
