@@ -3,14 +3,25 @@
 import asyncio
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
 from afterlabel_server.engine.slots import now
-from afterlabel_server.store.protocol import CHUNK_BYTES, Blob, Store
+from afterlabel_server.store.protocol import CHUNK_BYTES, Blob, Store, Unavailable
 
+T = TypeVar("T")
 _LONGEST_PAUSE = 0.01
+
+
+async def twice(read: Callable[[], Awaitable[T]]) -> T:
+    """For one of many reads, so that a dropped connection does not undo them all."""
+    with suppress(Unavailable):
+        return await read()
+    return await read()
 
 
 async def upload(
@@ -41,7 +52,7 @@ async def download(store: Store, name: str, blob: Blob) -> memoryview | None:
     """None if a part of it is gone."""
     data = np.empty(blob.size, np.uint8).data
     for index in range(blob.chunks):
-        chunk = await store.chunk(name, blob.id, index)
+        chunk = await twice(partial(store.chunk, name, blob.id, index))
         place = data[index * CHUNK_BYTES :][:CHUNK_BYTES]
         if chunk is None or len(chunk) != len(place):
             return None

@@ -3,13 +3,12 @@
 import asyncio
 from collections import deque
 from collections.abc import AsyncIterator
-from contextlib import suppress
 from typing import NamedTuple
 
 from afterlabel_server.engine import blobs
 from afterlabel_server.model.entries import LogEntry, decode_entry, versions_in
 from afterlabel_server.model.revision import Revision
-from afterlabel_server.store.protocol import Blob, Cursor, Diverged, Entry, Store, Unavailable
+from afterlabel_server.store.protocol import Blob, Cursor, Diverged, Entry, Store
 
 
 class Place(NamedTuple):
@@ -41,10 +40,7 @@ async def decoded(store: Store, name: str, tail: list[Entry]) -> AsyncIterator[l
 
 
 async def tail_after(store: Store, name: str, cursor: Cursor) -> list[Entry]:
-    """Tried twice, so that one dropped connection does not undo a long read."""
-    with suppress(Unavailable):
-        return (await store.exchange(name, cursor, [], 0)).tail
-    return (await store.exchange(name, cursor, [], 0)).tail
+    return (await blobs.twice(lambda: store.exchange(name, cursor, [], 0))).tail
 
 
 async def runs(store: Store, name: str, start: Place, end: int) -> AsyncIterator[list[tuple[int, Step]]]:

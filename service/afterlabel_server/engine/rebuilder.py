@@ -33,6 +33,7 @@ HEARTBEAT = 1.0
 LEASE = 4.0
 LONGEST_WAIT = 15.0
 _AT_ONCE = 2
+_REST_BYTES_PER_SECOND = 40e6
 
 
 class Rebuild(msgspec.Struct):
@@ -94,7 +95,7 @@ class Rebuilder:
                             return
                         await self._attempt(name, worker)
                 except (Overtaken, Diverged):
-                    await asyncio.sleep(0.2)
+                    await asyncio.sleep(0.1)
                 except Exception as error:
                     if isinstance(error, Problem) and error.code == "model_not_found":
                         return
@@ -108,6 +109,10 @@ class Rebuilder:
         def claim(model: Model) -> Claimed:
             held = model.ledger.claim
             if not model.ledger.owed or (held and held.worker != worker and now() - held.at < LEASE * SECOND):
+                raise Overtaken
+            # Every worker loads each result. A stream of edits must leave them time to serve in between.
+            last = model.ledger.rebuilt
+            if last and 0 <= now() - last.at < last.size / _REST_BYTES_PER_SECOND * SECOND:
                 raise Overtaken
             return Claimed(worker, 0.0)
 

@@ -84,6 +84,7 @@ async def build(
     copy = await _base(store, name, info, honours, ledger)
     start = Place(copy.cursor, copy.model.version)
     if start.version >= honours:
+        copy.model.honoured = honours
         return copy
     revision = await history.revision(store, name, start, honours, ledger.announced if ledger else honours)
     if not start.version:
