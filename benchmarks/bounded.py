@@ -5,6 +5,7 @@ import multiprocessing
 import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from dataclasses import replace
 from itertools import repeat
 from statistics import median
 
@@ -69,7 +70,13 @@ def steady(data: Data, quick: bool) -> Iterator[Figure]:
 
 
 def many_models(data: Data, quick: bool) -> Iterator[Figure]:
-    count, budget = (200, MIB) if quick else (20_000, 128 * MIB)
+    # Both are too many for the budget. A young `auto` takes several times as long to make and to load.
+    for learner, count in ("perceptron", 20_000), ("auto", 3000):
+        for figure in _many_models(learner, *((200, MIB) if quick else (count, 128 * MIB))):
+            yield replace(figure, name=f"{learner}: {figure.name}")
+
+
+def _many_models(learner: str, count: int, budget: int) -> Iterator[Figure]:
     rows = np.random.default_rng(0).random((10, 384))
     labels = ["keep", "discard"] * 5
     with (
@@ -82,7 +89,7 @@ def many_models(data: Data, quick: bool) -> Iterator[Figure]:
         before = worker.memory_info().rss
 
         def make(index: int):
-            model = client.create(f"user-{index}")
+            model = client.create(f"user-{index}", learner=learner)
             model.learn_many(rows, labels)
             return model
 
