@@ -88,8 +88,7 @@ class Run:
         root = str(Path(__file__).parents[2])
         self.workers = [Server(for_workers, environment={"PYTHONPATH": root}) for _ in range(workers)]
         for worker in self.workers:
-            if flaw:
-                worker.command[2:3] = ["tests.faults.flawed", flaw]
+            worker.command[2:3] = ["tests.faults.flawed", "+".join(filter(None, ["slow_trim", flaw]))]
             stack.push(worker)
         await asyncio.gather(*(asyncio.to_thread(worker.start) for worker in self.workers))
         self.cutters = [

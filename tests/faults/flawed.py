@@ -1,10 +1,26 @@
 """The service with a guarantee taken out, for the checker to catch: python -m tests.faults.flawed FLAW[+FLAW] serve"""
 
+import asyncio
 import sys
 
 from afterlabel_server.cli import app
 from afterlabel_server.engine import checkpoints, settle, slots
 from afterlabel_server.engine.predict import Predict
+from afterlabel_server.store.redis import RedisStore
+from afterlabel_server.store.sqlite import SqliteStore
+
+
+def slow_trim():
+    """No flaw, only a slow worker. A rebuild's checkpoint lies at the head of the log, so a trim to it could take
+    entries that the run has not yet copied for its checker."""
+    for store in RedisStore, SqliteStore:
+
+        async def later(self, name, blob_id, trim=store.trim):
+            if name.startswith("edited"):
+                await asyncio.sleep(1)
+            await trim(self, name, blob_id)
+
+        store.trim = later
 
 
 def no_deduplication():

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from afterlabel_server.engine import blobs
 from afterlabel_server.model.entries import decode_entry
-from afterlabel_server.store.protocol import Blob, Cursor, Unavailable
+from afterlabel_server.store.protocol import Blob, Cursor, Diverged, Unavailable
 
 
 class Write(NamedTuple):
@@ -53,7 +53,15 @@ class Life:
         self.stored_spec, self.floor = info.spec, info.floor
         self.cursor = self.cursor or Cursor(0, info.origin)
         while self.cursor.position < info.head:
-            for cursor, content in (await patiently(store.exchange, self.name, self.cursor, [], 0)).tail:
+            try:
+                tail = (await patiently(store.exchange, self.name, self.cursor, [], 0)).tail
+            except Diverged as error:
+                now = await patiently(store.info, self.name)
+                error.add_note(
+                    f"{self.name}: copied to {self.cursor.position}; kept {now.floor} to {now.head}"
+                )
+                raise
+            for cursor, content in tail:
                 if isinstance(content, Blob):
                     content = await patiently(blobs.download, store, self.name, content)
                 self.log.append(decode_entry(content))
