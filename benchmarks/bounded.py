@@ -71,12 +71,12 @@ def steady(data: Data, quick: bool) -> Iterator[Figure]:
 
 def many_models(data: Data, quick: bool) -> Iterator[Figure]:
     # Both are too many for the budget. A young `auto` takes several times as long to make and to load.
-    for learner, count in ("perceptron", 20_000), ("auto", 3000):
+    for learner, count in ({"type": "perceptron", "average": True}, 20_000), ({"type": "auto"}, 3000):
         for figure in _many_models(learner, *((200, MIB) if quick else (count, 128 * MIB))):
-            yield replace(figure, name=f"{learner}: {figure.name}")
+            yield replace(figure, name=f"{learner['type']}: {figure.name}")
 
 
-def _many_models(learner: str, count: int, budget: int) -> Iterator[Figure]:
+def _many_models(learner: dict, count: int, budget: int) -> Iterator[Figure]:
     rows = np.random.default_rng(0).random((10, 384))
     labels = ["keep", "discard"] * 5
     with (
