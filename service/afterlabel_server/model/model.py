@@ -295,4 +295,4 @@ class Model:
         state = self.state()
         python = 16384 + 512 * len(self.labels) + 128 * len(state["tally"]["cells"])
         python += 8 * (state["ledger"].nbytes + state["offers"].nbytes)
-        return int(python) + sum(array.nbytes for array in arrays_in(state))
+        return int(python) + sum(array.nbytes + 256 for array in arrays_in(state))
