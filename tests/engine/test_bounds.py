@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from afterlabel_server.engine import checkpoints, janitor, lane, retention
-from afterlabel_server.engine.feedback import Lesson
+from afterlabel_server.engine import checkpoints, janitor, queue, retention
+from afterlabel_server.engine.joining import Lesson
 from afterlabel_server.features.packed import pack_dense
 from afterlabel_server.model.spec import Spec
 from afterlabel_server.problems import Problem
@@ -134,10 +134,10 @@ async def test_a_worker_lets_go_of_a_model_that_another_deleted(worker):
 async def test_overload_is_refused_and_changes_nothing(worker):
     engine = await worker()
     await engine.create("m", SPEC)
-    calls = [engine.feedback("m", Lesson(id, ROWS[id], LABELS[id])) for id in range(lane.MOST_WAITING + 50)]
+    calls = [engine.feedback("m", Lesson(id, ROWS[id], LABELS[id])) for id in range(queue.MOST_WAITING + 50)]
     answers = await asyncio.gather(*calls, return_exceptions=True)
     assert [answer.code for answer in answers if isinstance(answer, Problem)] == ["overloaded"] * 50
-    assert (await engine.describe("m"))["version"] == lane.MOST_WAITING
+    assert (await engine.describe("m"))["version"] == queue.MOST_WAITING
 
 
 async def test_requests_that_wait_together_share_their_trips(worker, monkeypatch):

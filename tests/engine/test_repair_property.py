@@ -16,7 +16,8 @@ from afterlabel_server.engine import edits
 from afterlabel_server.engine.copy import Copy
 from afterlabel_server.engine.edits import Caller
 from afterlabel_server.engine.engine import Engine
-from afterlabel_server.engine.feedback import Lesson, Terms
+from afterlabel_server.engine.feedback import Terms
+from afterlabel_server.engine.joining import Lesson
 from afterlabel_server.engine.repairs import Wanted
 from afterlabel_server.features.packed import pack_dense
 from afterlabel_server.model.entries import Example, Labelled

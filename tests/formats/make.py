@@ -17,11 +17,13 @@ from redis import Redis
 from afterlabel_server.engine import edits
 from afterlabel_server.engine.edits import Caller
 from afterlabel_server.engine.engine import Engine
-from afterlabel_server.engine.feedback import Lesson, Terms
+from afterlabel_server.engine.feedback import Terms
+from afterlabel_server.engine.joining import Lesson
 from afterlabel_server.engine.repairs import Wanted
+from afterlabel_server.features.matrix import Matrix
 from afterlabel_server.features.packed import pack_dense
 from afterlabel_server.learners import LEARNERS
-from afterlabel_server.model.entries import Attached
+from afterlabel_server.model.entries import Attached, Table
 from afterlabel_server.model.recipe import Recipe
 from afterlabel_server.model.spec import Spec
 from afterlabel_server.store import make_store
@@ -56,7 +58,10 @@ async def fill(engine):
     await engine.feedback_many("edited", lessons(range(40)), Terms("day", "first batch"))
     await edit(edits.name_version, name="good", version=None)
     await engine.feedback_many("edited", lessons(range(40, 45)))
+    pixels = Matrix(bytes([0, 1, 2, 2, 1, 0]), 3, pack_dense(np.arange(3) / 2, "").values)
+    await engine.feedback_many("edited", Table(pixels, ["a", "b"], [1, 0], [45, 46], [1.0, 2.0]))
     await engine.repairs.roll_back("edited", "good", Caller())
+    await engine.feedback_many("edited", Table(Matrix(row(47).values, 3), ["c"], [0]))
     await engine.feedback("edited", Lesson(50, row(50), "see"), Terms("night"))
     await edit(edits.merge_classes, label="see", into="c")
     await engine.repairs.retract("edited", Wanted(ids=[7]), Caller())

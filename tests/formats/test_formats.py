@@ -10,7 +10,7 @@ import pytest
 from redis import Redis
 
 from afterlabel_server.engine.engine import Engine
-from afterlabel_server.engine.feedback import Lesson
+from afterlabel_server.engine.joining import Lesson
 from afterlabel_server.store import make_store
 from afterlabel_server.store.protocol import FORMAT
 from tests.formats.make import EXPORTED, HERE, observe

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from river.drift import PageHinkley
 
-from afterlabel_server.model.drift import Drift
+from afterlabel_server.model.drift import BLOCK, CALM, CREEP, FEWEST_BLOCKS, JUMP, Drift
 
 
 def errors(seed, *stretches):
@@ -18,8 +19,8 @@ def errors(seed, *stretches):
 
 def watch(wrongs, drift=None, start=0):
     drift = drift or Drift()
-    for labelled, wrong in enumerate(wrongs, start + 1):
-        drift.add(wrong, labelled, 0, labelled)
+    numbers = range(start + 1, start + len(wrongs) + 1)
+    drift.add(bytes(wrongs), numbers, 0, numbers)
     return drift
 
 
@@ -51,6 +52,21 @@ def test_a_small_rise_is_seen_in_the_end():
 def test_a_second_change_gives_a_second_alert():
     change = (500, 0.9, 0.15), (3000, 0.15)
     assert watch(errors(0, (3000, 0.15), *change, *change)).count == 2
+
+
+@settings(max_examples=30)
+@given(seed=st.integers(0, 1000), before=st.floats(0, 0.5), after=st.floats(0, 1))
+def test_the_first_alert_comes_when_rivers_would(seed, before, after):
+    wrongs = errors(seed, (1000, before), (2000, after))
+    tests = [PageHinkley(FEWEST_BLOCKS, BLOCK * rise, limit, 1.0, "up") for rise, limit in (JUMP, CREEP)]
+
+    def alarmed(end):
+        for test in tests:
+            test.update(sum(wrongs[end - BLOCK : end]))
+        return any(test.drift_detected for test in tests)
+
+    expected = next(filter(alarmed, range(CALM + BLOCK, len(wrongs) + 1, BLOCK)), None)
+    assert next((alert.labelled for alert in watch(wrongs).alerts), None) == expected
 
 
 @settings(max_examples=20)

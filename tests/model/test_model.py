@@ -4,10 +4,21 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
+from afterlabel_server.features.matrix import Matrix
 from afterlabel_server.features.packed import pack_dense
+from afterlabel_server.learners.perceptron import Perceptron
 from afterlabel_server.model import checkpoint
-from afterlabel_server.model.entries import Example, Labelled, decode_entry, encode_entry
+from afterlabel_server.model.entries import (
+    Example,
+    Labelled,
+    Table,
+    Threshold,
+    Thresholded,
+    decode_entry,
+    encode_entry,
+)
 from afterlabel_server.model.model import Model
 from afterlabel_server.model.spec import Spec
 from tests.learners.variants import VARIANTS
@@ -53,6 +64,52 @@ def test_state_depends_on_the_log_alone(learner, cuts, seed):
     assert saved(model) == saved(one_by_one)
 
 
+RECIPES = [
+    {"learner": "perceptron"},
+    {"learner": "logistic", "transform": "standardize", "class_weight": "balanced"},
+    {"learner": "perceptron", "classes": [0, 1]},  # the labels of the other classes are skipped
+    {"learner": {"type": "auto", "budget": 16}},
+]
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+@settings(max_examples=3)
+@given(cuts=st.sets(st.integers(21, 699), max_size=3), seed=st.integers(0, 100), coded=st.booleans())
+def test_a_table_teaches_what_its_rows_do(recipe, cuts, seed, coded):
+    rng = np.random.default_rng(seed)
+    palette, codes = rng.random(256, np.float32), rng.integers(0, 256, (700, 6), np.uint8)
+    labels, weights = (
+        [each.label for each in stream(700, seed)],
+        rng.integers(1, 4, 700).astype(float).tolist(),
+    )
+    rows = [
+        replace(example(*row[:2]), weight=row[2]) for row in zip(palette[codes], labels, weights, strict=True)
+    ]
+    one_by_one, model = Model(Spec(**recipe)), Model(Spec(**recipe))
+    for each in one_by_one, model:
+        learn(each, rows[:20])
+        each.apply(Thresholded(Threshold(1, 0.4)))
+    outcomes, again = [learn(one_by_one, [row])[0] for row in rows[20:]], []
+    for piece in map(slice, [20, *sorted(cuts)], [*sorted(cuts), None]):
+        own, distinct = codes[piece], sorted(set(labels[piece]))
+        matrix = Matrix(own.tobytes(), 6, palette.tobytes()) if coded else Matrix(palette[own].tobytes(), 6)
+        again += learn(
+            model, Table(matrix, distinct, list(map(distinct.index, labels[piece])), [], weights[piece])
+        )
+    assert again == outcomes
+    assert saved(model) == saved(one_by_one)
+
+
+def test_answers_do_not_depend_on_the_rows_beside_them():
+    model, rng = Model(Spec(learner="perceptron")), np.random.default_rng(0)
+    examples = [example(x, int(x.argmax())) for x in rng.random((2000, 23))]
+    learn(model, examples)
+    together = model.answers([model.scores(each.features) for each in examples[:50]])
+    alone = [model.answer(each.features) for each in examples[:50]]
+    assert together.choices == [each.choice for each in alone]
+    assert together.probabilities.tolist() == [each.probabilities.tolist() for each in alone]
+
+
 @every_learner
 def test_extreme_values_leave_probabilities_finite(learner):
     model = Model(Spec(learner=learner))
@@ -76,6 +133,19 @@ def test_an_update_that_fails_is_counted_and_blocks_nothing(monkeypatch):
         learn(model, examples[10:11])
     learn(model, [example([1.0], 0), *examples[11:]])
     assert (model.version, model.skipped_updates) == (41, 2)
+
+
+def test_a_failure_inside_an_entry_is_as_if_it_came_alone(monkeypatch):
+    examples = stream(400)
+    cursed = {each.features.values for each in examples[5::37]}
+    learn_one = Perceptron.learn
+    monkeypatch.setattr(
+        Perceptron, "learn", lambda *given: 1 / 0 if given[1].tobytes() in cursed else learn_one(*given)
+    )
+    one_by_one, model = Model(Spec(learner="perceptron")), Model(Spec(learner="perceptron"))
+    assert learn(model, examples) == [learn(one_by_one, [each])[0] for each in examples]
+    assert model.skipped_updates == len(cursed)
+    assert saved(model) == saved(one_by_one)
 
 
 def test_confidence_follows_accuracy():

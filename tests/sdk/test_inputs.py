@@ -76,6 +76,43 @@ def test_wide_rows_are_cut_by_size(features):
     assert max(len(_wire.encode(batch.columns)) for batch in batches) < 5 << 20
 
 
+def sent_rows(batches):
+    rows = []
+    for batch in batches:
+        features = json.loads(_wire.encode(batch.columns))["features"]
+        data = base64.b64decode(features["values"])
+        palette = np.array(features.get("palette", ()), "<f4")
+        values = palette[np.frombuffer(data, np.uint8)] if len(palette) else np.frombuffer(data, "<f4")
+        rows.append(values.reshape(-1, features["dim"]))
+    return np.concatenate(rows)
+
+
+@settings(derandomize=True, deadline=None)
+@given(
+    st.lists(st.floats(width=32, allow_nan=False, allow_infinity=False), min_size=1, max_size=6),
+    st.floats(width=32, allow_nan=False, allow_infinity=False),
+)
+def test_a_matrix_keeps_every_bit(common, rare):
+    matrix = np.random.default_rng(0).choice(np.array(common, "<f4"), (700, 100))
+    matrix[-1, -1] = rare
+    assert sent_rows(_batching.Table({"features": matrix})).tobytes() == matrix.tobytes()
+
+
+@pytest.mark.parametrize(
+    "scaled", [lambda x: x, lambda x: x / 255, lambda x: (x / 255 - 0.286) / 0.353, lambda x: x > 9]
+)
+def test_pixels_travel_as_a_byte_each(scaled):
+    matrix = scaled(np.random.default_rng(0).integers(0, 256, (5000, 784), np.uint8))
+    batches = list(_batching.Table({"features": matrix}))
+    assert sum(len(_wire.encode(batch.columns)) for batch in batches) < 1.4 * matrix.size
+    assert np.array_equal(sent_rows(batches), matrix.astype("<f4"))
+
+
+def test_an_iterator_that_outlasts_a_matrix_is_refused():
+    with pytest.raises(InvalidRequest, match="features ended after 3 rows"):
+        list(_batching.Table({"features": np.eye(3), "labels": iter("abcd")}))
+
+
 def test_an_iterator_that_ends_early_is_refused():
     with pytest.raises(InvalidRequest, match="labels ended after 2 rows"):
         list(_batching.Table({"features": np.eye(3), "labels": iter("ab")}))

@@ -164,7 +164,7 @@ async def test_ten_thousand_claims_are_one_change(store):
 async def test_only_a_whole_blob_is_published(store):
     data = os.urandom(2 * CHUNK_BYTES + 5)
     whole = await blobs.upload(store, "m", data)
-    await store.stage("m", b"holed", 1, data[:CHUNK_BYTES], 1)
+    await store.stage("m", b"holed", 1, [data[:CHUNK_BYTES]], 1)
     holed = Blob(b"holed", CHUNK_BYTES)
     reply = await store.exchange("m", START, [entry(holed), entry(whole)], 1)
     assert [result.applied for result in reply.results] == [False, True]
@@ -232,7 +232,7 @@ async def test_a_summary_never_goes_back(store):
 async def test_a_deleted_model_takes_no_late_chunk(store):
     assert await store.delete("m")
     assert not await store.delete("m")
-    await store.stage("m", b"late", 0, b"chunk", 1)
+    await store.stage("m", b"late", 0, [b"chunk"], 1)
     assert await store.chunk("m", b"late", 0) is None
     assert await store.info("m") is None
     assert await store.names("", "", 10) == []

@@ -1,14 +1,16 @@
 """Cut input of any length into batches, and keep row numbers relative to the whole of it."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from typing import Any
 
 import numpy as np
 from msgspec import Raw
+from numpy.typing import NDArray
 
-from . import _images, _inputs
+from . import _images, _inputs, _matrix
 from ._wire import encode, invalid
 from .errors import AfterlabelError, InvalidRequest
 from .results import RowError
@@ -16,6 +18,7 @@ from .results import RowError
 MAX_ROWS = 10_000
 MAX_BYTES = 4 << 20
 MAX_IMAGES = 32  # a few seconds of the slowest descriptors
+QUICK_SECONDS = 1.0
 SPARSE_ENTRY_BYTES = 28  # an index and a value as JSON
 _END = object()
 
@@ -24,7 +27,7 @@ _END = object()
 class Batch:
     start: int
     end: int
-    columns: dict[str, list[Any]]
+    columns: dict[str, Any]
     rows: list[int] = field(default_factory=list)  # where each row that is sent stands in the input
     faults: list[RowError] = field(default_factory=list)  # the rows that could not be encoded
 
@@ -53,6 +56,8 @@ class Table:
         self.length = next(iter(lengths.values()), None)
         self._columns = {name: values for name, (values, _) in opened.items()}
         self._order: list[int] | None = None
+        features: Any = self._columns.get("features")
+        self._matrix = features if _matrix.is_matrix(features) and "metadata" not in columns else None
 
     def shuffle(self, seed: int) -> None:
         """Read the columns into memory, and go through them in a random order."""
@@ -62,10 +67,51 @@ class Table:
         self._columns = {name: map(list(values).__getitem__, order) for name, values in held._columns.items()}
 
     def __iter__(self) -> Iterator[Batch]:
-        batch, size = self._empty(0), 0
-        most = MAX_IMAGES if "images" in self._columns else MAX_ROWS
-        for number, row in enumerate(zip_longest(*self._columns.values(), fillvalue=_END)):
-            cells = dict(zip(self._columns, row, strict=True))
+        return self._row_by_row(self._columns, 0) if self._matrix is None else self._in_blocks(self._matrix)
+
+    def _in_blocks(self, matrix: NDArray[Any]) -> Iterator[Batch]:
+        """A thread encodes the next block while the server has this one."""
+        from concurrent.futures import ThreadPoolExecutor
+
+        def rows(start: int, end: int) -> NDArray[Any]:
+            return matrix[self._order[start:end] if self._order else slice(start, end)]
+
+        others = {name: iter(values) for name, values in self._columns.items() if name != "features"}
+        usual = max(MAX_BYTES * 3 // 16 // matrix.shape[1], 1)
+        start, end, quick = 0, min(usual, MAX_ROWS, len(matrix)), False
+        features = _matrix.encode(rows(start, end))
+        with ThreadPoolExecutor(1) as pool:
+            while start < end:
+                # A palette makes room for four times the rows, which a slow learner would take too long over.
+                step = 4 * usual if quick and features and "palette" in features else usual
+                after = min(end + min(step, MAX_ROWS), len(matrix))
+                coming = pool.submit(_matrix.encode, rows(end, after)) if after > end else None
+                columns = {name: list(islice(values, end - start)) for name, values in others.items()}
+                began = time.monotonic()
+                if batch := self._block(start, end, features, columns):
+                    yield batch
+                else:
+                    yield from self._row_by_row({"features": rows(start, end), **columns}, start)
+                quick = time.monotonic() - began < QUICK_SECONDS
+                start, end, features = end, after, coming.result() if coming else None
+        yield from self._row_by_row({"features": (), **others}, end)  # refuses a column that is too long
+
+    def _block(self, start: int, end: int, features: Any, columns: dict[str, list[Any]]) -> Batch | None:
+        """None if a row is at fault."""
+        if features is None or any(len(cells) != end - start for cells in columns.values()):
+            return None
+        try:
+            plain = {name: _inputs.scalars(cells, name) for name, cells in columns.items()}
+        except InvalidRequest:
+            return None
+        places = self._order[start:end] if self._order else list(range(start, end))
+        return Batch(start, end, {"features": features, **plain}, places)
+
+    def _row_by_row(self, columns: Mapping[str, Iterable[Any]], start: int) -> Iterator[Batch]:
+        batch, size = self._empty(start), 0
+        most = MAX_IMAGES if "images" in columns else MAX_ROWS
+        for number, row in enumerate(zip_longest(*columns.values(), fillvalue=_END), start):
+            cells = dict(zip(columns, row, strict=True))
             for name, cell in cells.items():
                 if cell is _END:
                     raise invalid(f"{name} ended after {number} rows; give one of each for every row")

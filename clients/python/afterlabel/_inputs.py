@@ -42,6 +42,10 @@ def scalar(value: Any, name: str) -> Any:
     raise invalid(f"{name}: {value!r:.60} is missing or is not one value; give text, a number or a boolean")
 
 
+def scalars(values: list[Any], name: str) -> list[Any]:
+    return values if set(map(type, values)) <= {int, str, bool} else [scalar(value, name) for value in values]
+
+
 def rows(values: Any, name: str) -> tuple[Iterable[Any], int | None]:
     """The rows of a matrix, a column or any iterable, and their number if it is known."""
     if hasattr(values, "tocsr"):
@@ -50,7 +54,8 @@ def rows(values: Any, name: str) -> tuple[Iterable[Any], int | None]:
     if hasattr(values, "__array__"):
         # Iterating over a DataFrame itself would give its column names.
         values = as_array(values)
-        values = values if values.ndim else values.item()
+        plain = values.ndim == 1 and values.dtype.kind in "biuU" and name != "features"
+        values = values.tolist() if plain or not values.ndim else values
     if isinstance(values, str | bytes | Mapping | set) or not isinstance(values, Iterable):
         raise invalid(f"{name}: expected one entry for each row, in order, not {type(values).__name__}")
     return values, len(values) if isinstance(values, Sized) else None

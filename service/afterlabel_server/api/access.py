@@ -12,6 +12,7 @@ from afterlabel_server.problems import Problem
 PRINTABLE = r"^[^\u0000-\u001f\u007f-\u009f]*$"
 _printable = re.compile(PRINTABLE).fullmatch
 _ELSEWHERE = (b"cross-site", b"same-site")
+UNKNOWN = Key("", "", "", [], 0.0)
 
 
 def model_name(segment: str) -> str:
@@ -58,17 +59,23 @@ class Access:
 
     async def caller(self, headers: dict[bytes, bytes]) -> Key | None:
         """The issued key that the request carries, or None if it may do anything."""
-        if self._admin_key is None:
-            return None
-        scheme, _, secret = headers.get(b"authorization", b"").partition(b" ")
-        if scheme.lower() != b"bearer":
-            raise Problem("unauthorized", "Send the API key as `Authorization: Bearer KEY`.")
-        if hmac.compare_digest(secret.strip(), self._admin_key):
-            return None
-        key = await self._keys.find(secret.strip().decode("latin-1"))
-        if key is None:
+        key = self.known(headers)
+        if key is UNKNOWN and (key := await self._keys.find(_secret(headers).decode("latin-1"))) is None:
             raise Problem("unauthorized", "The API key is wrong or was revoked.")
         return key
+
+    def known(self, headers: dict[bytes, bytes]) -> Key | None:
+        """The same without asking the store, or `UNKNOWN`."""
+        if self._admin_key is None or hmac.compare_digest(secret := _secret(headers), self._admin_key):
+            return None
+        return self._keys.trusted(secret.decode("latin-1")) or UNKNOWN
+
+
+def _secret(headers: dict[bytes, bytes]) -> bytes:
+    scheme, _, secret = headers.get(b"authorization", b"").partition(b" ")
+    if scheme.lower() != b"bearer":
+        raise Problem("unauthorized", "Send the API key as `Authorization: Bearer KEY`.")
+    return secret.strip()
 
 
 def signature(key: Key | None, keyed: bool) -> str | None:

@@ -20,14 +20,13 @@ from afterlabel_server.api import dashboard, history_routes, openapi, repair_rou
 from afterlabel_server.api.gateway import Gateway, pass_on
 from afterlabel_server.api.settings import Settings
 from afterlabel_server.engine.engine import Engine
-from afterlabel_server.model import drift
 from afterlabel_server.store.protocol import Unavailable
 
 _PATIENCE_SECONDS = 5
 
 
-async def _start(engine: Engine, stack: AsyncExitStack) -> None:
-    """One dropped connection must not end a worker."""
+async def start(engine: Engine, stack: AsyncExitStack) -> None:
+    """Waits a little, since a store that was started at the same time may still be loading."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while True:
         try:
@@ -44,7 +43,7 @@ def create(settings: Settings, engine: Engine) -> Gateway:
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
             try:
-                await _start(engine, stack)
+                await start(engine, stack)
             except Unavailable as error:
                 if settings.workers > 1:
                     # uvicorn stops every worker when one fails to start, but replaces one that just ends.
@@ -75,7 +74,6 @@ def worker() -> Gateway:
     logging.captureWarnings(True)
     settings = Settings()
     app = create(settings, settings.engine())
-    drift.detectors()  # imports River now, and not in the middle of a request
     # Several BLAS threads would split sums differently from host to host, and fight other workers for cores.
     threadpool_limits(1)
     # By default the event loop waits 5 ms each time it needs the GIL back from a batch in a thread.

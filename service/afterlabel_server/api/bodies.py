@@ -64,6 +64,23 @@ WireFeatures = Annotated[
 ]
 
 
+class MatrixFeatures(Struct, forbid_unknown_fields=True):
+    """Dense rows in one piece, which is the fastest form of a batch."""
+
+    dim: Annotated[int, Meta(ge=1, le=limits.DENSE_DIM)]
+    values: Annotated[
+        Raw,
+        _stated(type="string", minLength=4, pattern=_BASE64, contentEncoding="base64"),
+        Meta(
+            description="Base64 of row after row: little-endian float32, or with a `palette` one byte a value."
+        ),
+    ]
+    palette: Annotated[
+        Annotated[list[_Value], Meta(min_length=1, max_length=256)] | None,
+        Meta(description="The number that each byte stands for."),
+    ] = None
+
+
 def _raw(shape: Any) -> Any:
     (schema,), _ = msgspec.json.schema_components([shape], ref_template="#/components/schemas/{name}")
     return Annotated[Raw, Meta(extra_json_schema=schema)]
@@ -86,7 +103,7 @@ if TYPE_CHECKING:
 else:
     Image, Images = _raw(WireImage | None), _raw(_column(WireImage) | None)
     OptionalFeatures = _raw(WireFeatures | None)
-    OptionalRows = _raw(_column(WireFeatures) | None)
+    OptionalRows = _raw(_column(WireFeatures) | MatrixFeatures | None)
     Labels = _raw(_column(WireLabel))
     Ids, Weights = _raw(_column(WireId) | None), _raw(_column(Weight) | None)
     Metadata, Metadatas = _raw(WireMetadata), _raw(_column(WireMetadata) | None)

@@ -1,7 +1,7 @@
 """uvicorn's HTTP connection, with a shorter way for small predictions and labels.
 
-For those, ASGI's messages cost more than the model does. So their body is gathered here, given to the gateway
-whole, and answered with one write. Parsing, keep-alive, pipelining and shutdown stay uvicorn's.
+For those, ASGI's messages, a task and a timer would cost more than the model does. So their body is gathered
+here, given to the gateway whole, and answered with one write. Parsing, pipelining and shutdown stay uvicorn's.
 """
 
 import asyncio
@@ -12,23 +12,25 @@ from typing import Any
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 from afterlabel_server import limits
+from afterlabel_server.api.gateway import INLINE_BYTES
+from afterlabel_server.api.replies import Reply
 
-_SMALL_BODY = 64 << 10
 _is_hot = lru_cache(1024)(re.compile(rb"/v1/models/[!\"$-.0->@-~]{1,2400}/(predict|feedback)").fullmatch)
 
 
 class _Exchange:
     """Stands in for uvicorn's request cycle, with what uvicorn looks at from outside."""
 
-    __slots__ = ("disconnected", "keep_alive", "parts", "response_complete", "scope")
-    response_started = False
     message_event = asyncio.Event()
+    keep_alive = True
+    disconnected = response_started = response_complete = False
+    body = b""
+    headers: dict[bytes, bytes]
 
-    def __init__(self, scope: dict[str, Any]) -> None:
-        self.scope = scope
-        self.parts: list[bytes] = []
-        self.keep_alive = True
-        self.disconnected = self.response_complete = False
+
+@lru_cache(16)
+def _lines(headers: tuple[tuple[bytes, bytes], ...]) -> bytes:
+    return b"".join([b"%b: %b\r\n" % pair for pair in headers])
 
 
 class Connection(HttpToolsProtocol):
@@ -39,9 +41,11 @@ class Connection(HttpToolsProtocol):
     _running: Any = None
     _head_bytes = 0
     """Received since the last piece of a body, or the start of a request."""
+    _idle_since: float | None = None
+    _idle_timer: asyncio.TimerHandle | None = None
 
     def data_received(self, data: bytes) -> None:
-        scope = self.scope
+        scope, self._idle_since = self.scope, None
         self._head_bytes += len(data)
         super().data_received(data)
         if self.scope is not scope:
@@ -61,10 +65,13 @@ class Connection(HttpToolsProtocol):
         if self._running:
             self._running.disconnected = True
             self._running.message_event.set()
+        if self._idle_timer:
+            self._idle_timer.cancel()
         super().connection_lost(exc)
 
     def on_headers_complete(self) -> None:
-        parser, previous = self.parser, self.cycle
+        parser, previous, headers = self.parser, self.cycle, dict(self.headers)
+        self._idle_since = None
         if (
             (previous is None or previous.response_complete)
             and len(self.url) < 4096
@@ -73,41 +80,51 @@ class Connection(HttpToolsProtocol):
             and parser.get_http_version() == "1.1"
             and parser.should_keep_alive()
             and not (self.expect_100_continue or self.flow.write_paused or parser.should_upgrade())
-            and 0 < int(dict(self.headers).get(b"content-length", 0)) <= _SMALL_BODY
+            and 0 < int(headers.get(b"content-length", 0)) <= INLINE_BYTES
         ):
-            scope = {"method": "POST", "raw_path": self.url, "query_string": b"", "headers": self.headers}
-            self.cycle = _Exchange(scope)
+            self.cycle = _Exchange()
+            self.cycle.headers = headers
         else:
             super().on_headers_complete()
 
     def on_body(self, body: bytes) -> None:
         self._head_bytes = 0
         if type(self.cycle) is _Exchange:
-            self.cycle.parts.append(body)
+            self.cycle.body += body
         else:
             super().on_body(body)
 
     def on_message_complete(self) -> None:
-        if type(self.cycle) is _Exchange:
-            self.tasks.add(self.loop.create_task(self._answer(self.cycle)))
-        else:
-            super().on_message_complete()
+        exchange = self.cycle
+        if type(exchange) is not _Exchange:
+            return super().on_message_complete()
 
-    async def _answer(self, exchange: _Exchange) -> None:
-        try:
-            exchange.scope["body"] = b"".join(exchange.parts)
-            status, headers, body, _ = await self.app.reply(exchange.scope)
-            exchange.response_complete = True
+        def respond(reply: Reply) -> None:
+            exchange.response_complete, exchange.body = True, b""
             if self.transport.is_closing():
                 return
-            lines = [b"%b: %b\r\n" % pair for pair in self.server_state.default_headers + headers]
+            lines = _lines((*self.server_state.default_headers, *reply.headers))
             ending = b"" if exchange.keep_alive else b"connection: close\r\n"
             self.transport.write(
                 b"%b%b%bcontent-length: %d\r\n\r\n%b"
-                % (STATUS_LINE[status], b"".join(lines), ending, len(body), body)
+                % (STATUS_LINE[reply.status], lines, ending, len(reply.body), reply.body)
             )
             if not exchange.keep_alive:
                 self.transport.close()
-            self.on_response_complete()
-        finally:
-            self.tasks.discard(asyncio.current_task())
+            elif self.pipeline:
+                self.on_response_complete()
+            else:
+                self._idle_since = self.loop.time()
+                if self._idle_timer is None:
+                    self._close_if_idle()
+
+        return self.app.take(self.url, exchange.headers, exchange.body, respond)  # type: ignore[no-any-return]
+
+    def _close_if_idle(self) -> None:
+        """One timer serves all the requests that come before it is due."""
+        self._idle_timer = None
+        if self._idle_since is not None:
+            if (left := self._idle_since + self.timeout_keep_alive - self.loop.time()) > 0:
+                self._idle_timer = self.loop.call_later(left, self._close_if_idle)
+            else:
+                self.transport.close()

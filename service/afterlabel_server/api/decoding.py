@@ -5,6 +5,7 @@ import re
 import struct
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar
 
@@ -22,7 +23,6 @@ from afterlabel_server.model import labels
 from afterlabel_server.model.entries import Attached, Id
 from afterlabel_server.problems import Problem, suggest
 
-T = TypeVar("T")
 S = TypeVar("S", bound=msgspec.Struct)
 _TEXT_OR_NOT_FINITE = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|-?Infinity|NaN', re.DOTALL)
 _NOT_FINITE = (b"NaN", b"Infinity", b"-Infinity")
@@ -40,13 +40,13 @@ _parsers = _Parsers()
 
 
 @cache
-def _decoder(shape: Any) -> Callable[[Any], Any]:
+def decoder(shape: Any) -> Callable[[Any], Any]:
     return msgspec.json.Decoder(shape).decode
 
 
 def body_of(data: bytes, shape: type[S], *, rewritten: bool = False) -> S:
     try:
-        body: S = _decoder(shape)(data)
+        body: S = decoder(shape)(data)
     except msgspec.ValidationError as error:
         unknown = re.match(r"Object contains unknown field `(.*)`", str(error)[:200], re.DOTALL)
         if unknown:
@@ -79,36 +79,29 @@ def _explain(error: Exception, field: str) -> str:
     return f"{place}: {cause}."
 
 
-def _value(decode: Callable[[Any], Any], raw: Raw, field: str, code: str = "invalid_request") -> Any:
+def value(decode: Callable[[Any], Any], raw: Raw, field: str, code: str = "invalid_request") -> Any:
     try:
         return decode(raw)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise Problem(code, _explain(error, field)) from None
 
 
-_features, _label, _id, _weight = (_decoder(shape) for shape in (WireFeatures, WireLabel, WireId, Weight))
+_features, _label, _id, _weight, _text = map(decoder, (WireFeatures, WireLabel, WireId, Weight, str))
 
 
 def features(raw: Raw, field: str = "features") -> Packed:
-    view = memoryview(raw)
-    if 0 < len(view) < _QUICK_BYTES[1] and view[0] == _QUOTE:
-        try:
-            return pack_dense(pybase64.b64decode(view[1:-1], validate=True), field)
-        except binascii.Error:
-            pass  # it may hold JSON escapes
-    elif (numbers := _plain_numbers(raw)) is not None:
+    if memoryview(raw)[0] == _QUOTE:
+        if (data := from_base64(raw, field, "invalid_features")) is None:
+            raise Problem(
+                "invalid_features", f"{field} is text but not base64; send numbers, or base64 of float32."
+            )
+        return pack_dense(data, field)
+    if (numbers := _plain_numbers(raw)) is not None:
         return pack_dense(numbers, field)
     # Counting commas costs little beside building a float for each.
     if len(raw) > 4 * limits.DENSE_DIM and bytes(raw).count(b",") > 2 * limits.SPARSE_VALUES + 2:
         raise too_many(field)
-    given = _value(_features, raw, field, "invalid_features")
-    if isinstance(given, str):
-        try:
-            return pack_dense(pybase64.b64decode(given, validate=True), field)
-        except (binascii.Error, ValueError):
-            raise Problem(
-                "invalid_features", f"{field} is text but not base64; send numbers, or base64 of float32."
-            ) from None
+    given = value(_features, raw, field, "invalid_features")
     if isinstance(given, SparseFeatures):
         return pack_sparse(np.array(given.indices, np.int64), _floats(given.values), given.dim, field)
     return pack_dense(_floats(given), field)
@@ -119,13 +112,23 @@ def picture(raw: Raw, field: str = "image") -> Picture:
         raise Problem(
             "too_large", f"{field} is over {limits.IMAGE_BYTES // limits.MIB} MiB; send a smaller one."
         )
-    text: str = _value(_decoder(str), raw, field, "invalid_image")
-    try:
-        return Picture(pybase64.b64decode(text, validate=True), field)
-    except (binascii.Error, ValueError):
+    if (data := from_base64(raw, field, "invalid_image")) is None:
         raise Problem(
             "invalid_image", f"{field} is not base64. Send the file's bytes; the server opens no URL or path."
-        ) from None
+        )
+    return Picture(data, field)
+
+
+def from_base64(raw: Raw, field: str, code: str) -> bytes | None:
+    """None for other text."""
+    view = memoryview(raw)
+    if view and view[0] == _QUOTE:
+        with suppress(binascii.Error):
+            return pybase64.b64decode(view[1:-1], validate=True)
+    # Some encoders write a slash as an escape.
+    with suppress(ValueError):
+        return pybase64.b64decode(value(_text, raw, field, code), validate=True)
+    return None
 
 
 def _plain_numbers(raw: Raw) -> Any:
@@ -147,17 +150,17 @@ def _floats(numbers: list[float]) -> Any:
 
 
 def label(raw: Raw, field: str) -> labels.Label:
-    return labels.clean(_value(_label, raw, field), field)
+    return labels.clean(value(_label, raw, field), field)
 
 
 def identifier(raw: Raw, field: str) -> Id:
-    value: Id = _value(_id, raw, field)
-    return value
+    id: Id = value(_id, raw, field)
+    return id
 
 
 def weight(raw: Raw, field: str) -> float:
-    value: float = _value(_weight, raw, field)
-    return value
+    number: float = value(_weight, raw, field)
+    return number
 
 
 def attached(raw: Raw, field: str = "metadata") -> Attached | None:
@@ -174,55 +177,8 @@ def _compact(raw: Raw, field: str) -> bytes:
     """On one line, since it is copied into JSON Lines as it is."""
     if bytes(raw).count(b"[") + bytes(raw).count(b"{") > 64:
         raise Problem("invalid_request", f"{field} has over 64 arrays and objects; keep it flat.")
-    return msgspec.json.encode(_value(_decoder(dict[str, Any]), raw, field))
+    return msgspec.json.encode(value(decoder(dict[str, Any]), raw, field))
 
 
 def given(raw: Raw) -> bool:
     return len(raw) > 4 or bytes(raw) not in (b"", b"null")
-
-
-@cache
-def _first_rows() -> Any:
-    """Decodes a list's first items and skips the rest, so that a list of millions is never built."""
-    fields = [(f"row{index}", Raw, None) for index in range(limits.BATCH_ROWS + 1)]
-    return msgspec.defstruct("Rows", fields, array_like=True, gc=False)
-
-
-def _column(raw: Raw, field: str) -> list[Raw]:
-    items: list[Raw]
-    if len(raw) <= limits.MIB:
-        items = _value(_decoder(list[Raw]), raw, field)
-    else:
-        rows = _value(_decoder(_first_rows()), raw, field)
-        items = [item for item in msgspec.structs.astuple(rows) if item is not None]
-    if len(items) > limits.BATCH_ROWS:
-        raise Problem(
-            "too_large", f"{field} has over {limits.BATCH_ROWS:,} rows; send them in several batches."
-        )
-    if not items:
-        raise Problem("invalid_request", f"{field} is empty; send at least one row.")
-    return items
-
-
-def rows(make: Callable[..., T], **columns: tuple[Raw, Callable[[Raw, str], Any], Any]) -> list[T | Problem]:
-    """Each row, or what is wrong with it. A column is its JSON, its reader, and the value if it is left out."""
-    cells = {field: _column(raw, field) for field, (raw, _, _) in columns.items() if given(raw)}
-    lengths = {len(items) for items in cells.values()}
-    if len(lengths) != 1:
-        counts = ", ".join(f"{field} has {len(items)} rows" for field, items in cells.items())
-        raise Problem("invalid_request", f"{counts}; send as many of each.")
-    readers = [(field, cells.get(field), read, default) for field, (_, read, default) in columns.items()]
-    made: list[T | Problem] = []
-    for row in range(lengths.pop()):
-        try:
-            made.append(
-                make(
-                    *[
-                        read(items[row], f"{field}[{row}]") if items else default
-                        for field, items, read, default in readers
-                    ]
-                )
-            )
-        except Problem as problem:
-            made.append(problem.with_traceback(None))
-    return made

@@ -3,16 +3,17 @@
 import asyncio
 import time
 from codecs import BOM_UTF8
+from collections.abc import Awaitable, Callable
 from functools import lru_cache
 from typing import Any
 
 from fastapi import FastAPI
-from starlette.requests import ClientDisconnect, empty_receive
+from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive, Scope, Send
 
 from afterlabel_server import limits
 from afterlabel_server.api import dashboard, replies
-from afterlabel_server.api.access import Access, model_name, require, signature
+from afterlabel_server.api.access import UNKNOWN, Access, model_name, require, signature
 from afterlabel_server.api.data_routes import ROUTES, Call, Route
 from afterlabel_server.api.intake import Admission, Intake
 from afterlabel_server.api.monitoring import observe
@@ -23,7 +24,7 @@ from afterlabel_server.problems import Problem
 
 PUBLIC = frozenset({"/", "/healthz", "/readyz", "/openapi.json", "/docs"})
 _MODELS = "/v1/models/"
-_INLINE_BYTES = 64 << 10
+INLINE_BYTES = 64 << 10
 _READABLE = frozenset({"/v1/models", "/metrics"})
 
 
@@ -34,6 +35,8 @@ class Gateway:
         self._access = Access(admin_key, engine.keys)
         self._keyed = bool(admin_key)
         self._intake = Intake()
+        self._running: set[asyncio.Future[Any]] = set()
+        """The event loop keeps no task alive."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -48,8 +51,7 @@ class Gateway:
             return await reply.stream(reply.rest, receive, send)
         return await reply.send(send)
 
-    async def reply(self, scope: Scope, receive: Receive = empty_receive) -> replies.Reply:
-        """A data route's body may be given whole as `scope["body"]`."""
+    async def reply(self, scope: Scope, receive: Receive) -> replies.Reply:
         start = time.perf_counter()
         try:
             reply = await self._answer(scope, receive)
@@ -60,6 +62,58 @@ class Gateway:
         # Counted first, so that a scrape that follows an answer includes it.
         observe(scope.get("operation", "other"), reply.status, time.perf_counter() - start)
         return reply
+
+    def take(
+        self, path: bytes, headers: dict[bytes, bytes], data: bytes, respond: Callable[[replies.Reply], None]
+    ) -> None:
+        """A small POST to a data route, served without a task of its own wherever nothing has to be looked up."""
+        start, operation = time.perf_counter(), "other"
+
+        def finish(reply: replies.Reply) -> None:
+            observe(operation, reply.status, time.perf_counter() - start)
+            respond(reply)
+
+        def done(answer: asyncio.Future[Any]) -> None:
+            self._intake.leave()
+            self._running.discard(answer)
+            if not answer.cancelled():
+                error = answer.exception()
+                finish(
+                    replies.failure(error) if isinstance(error, Exception) else replies.ok(answer.result())
+                )
+
+        def begin(key: Key | None) -> Awaitable[Any]:
+            nonlocal operation
+            name, route = _locate(path)
+            assert name
+            assert route
+            call = self._call(key, route, name, headers, b"")
+            operation = route.handle.__name__
+            return route.prepare(call, data)()
+
+        async def look_up() -> Any:
+            return await begin(await self._access.caller(headers))
+
+        try:
+            self._access.refuse_foreign_pages(headers)
+            self._intake.enter()
+        except Problem as problem:
+            return finish(replies.failure(problem))
+        try:
+            key = self._access.known(headers)
+            answer = asyncio.ensure_future(look_up() if key is UNKNOWN else begin(key))
+        except Exception as error:
+            self._intake.leave()
+            return finish(replies.failure(error))
+        self._running.add(answer)
+        return answer.add_done_callback(done)
+
+    def _call(
+        self, key: Key | None, route: Route, name: str, headers: dict[bytes, bytes], query: bytes
+    ) -> Call:
+        if key:
+            require(key, route.permission, name)
+        return Call(self._engine, name, headers, signature(key, self._keyed), query)
 
     async def _answer(self, scope: Scope, receive: Receive) -> replies.Reply:
         headers = dict(scope["headers"])
@@ -75,35 +129,35 @@ class Gateway:
                 scope["rights"] = await dashboard.rights(self._access, headers, self._keyed)
                 return await self._through_fastapi(scope, b"")
             key = scope["key"] = await self._access.caller(headers)
-            name, route = _locate(path)
-            if key:
-                require(
-                    key, route.permission if route else _permission(scope["method"], path, name, key), name
-                )
-            by = scope["by"] = signature(key, self._keyed)
-
-            if name is not None and _verb(path) == "import":
-                scope["receive"] = receive  # a file of any size, which the route writes to disk
-                return await self._through_fastapi(scope, b"")
+            name, route = _locate(scope["raw_path"])
             if route is None or name is None:
-                spec = await admission.body(receive, headers, limits.SPEC_BYTES)
-                scope["body_read"] = True
-                return await self._through_fastapi(scope, spec.removeprefix(BOM_UTF8))
+                return await self._manage(scope, receive, admission, name)
+            call = self._call(key, route, name, headers, scope["query_string"])
             if scope["method"] != route.method:
                 raise _not_allowed({route.method})
             scope["operation"] = route.handle.__name__
-            if (data := scope.get("body")) is None:
-                data = await admission.body(receive, headers, limits.BODY_BYTES)
-                scope["body_read"] = True
-            data = data.removeprefix(BOM_UTF8)
-            call = Call(self._engine, name, headers, by, scope["query_string"])
-            if len(data) <= _INLINE_BYTES:
-                answer = await route.prepare(call, data)
-            else:
-                answer = await (await asyncio.to_thread(route.prepare, call, data))
+            data = await admission.body(receive, headers, limits.BODY_BYTES)
+            scope["body_read"] = True
+            small = len(data) <= INLINE_BYTES
+            work = route.prepare(call, data) if small else await asyncio.to_thread(route.prepare, call, data)
+            answer = await work()
             if isinstance(answer, Predictions) and answer.scores:
                 return await asyncio.to_thread(replies.ok, answer)
             return replies.ok(answer)
+
+    async def _manage(
+        self, scope: Scope, receive: Receive, admission: Admission, name: str | None
+    ) -> replies.Reply:
+        key, path = scope["key"], scope["path"]
+        if key:
+            require(key, _permission(scope["method"], path, name, key), name)
+        scope["by"] = signature(key, self._keyed)
+        if name is not None and _verb(path) == "import":
+            scope["receive"] = receive  # a file of any size, which the route writes to disk
+            return await self._through_fastapi(scope, b"")
+        spec = await admission.body(receive, dict(scope["headers"]), limits.SPEC_BYTES)
+        scope["body_read"] = True
+        return await self._through_fastapi(scope, spec.removeprefix(BOM_UTF8))
 
     async def _through_fastapi(self, scope: Scope, body: bytes) -> replies.Reply:
         # `curl -d` calls its JSON a form.
@@ -143,7 +197,8 @@ def _permission(method: str, path: str, name: str | None, key: Key) -> str | Non
 
 
 @lru_cache(1024)
-def _locate(path: str) -> tuple[str | None, Route | None]:
+def _locate(raw_path: bytes) -> tuple[str | None, Route | None]:
+    path = raw_path.decode("latin-1")
     if not path.startswith(_MODELS):
         return None, None
     segment, _, verb = path[len(_MODELS) :].partition("/")

@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 import msgspec
 
 from afterlabel_server.engine.engine import Engine
-from afterlabel_server.engine.pictures import Picture
 from afterlabel_server.model.entries import Attached
 from afterlabel_server.problems import Problem
 
@@ -16,20 +15,19 @@ T = TypeVar("T")
 async def seen(
     engine: Engine, name: str, rows: list[Any], keep: bool, then: Callable[[list[Any]], Awaitable[T]]
 ) -> T:
-    """Each row is a Problem, or a list with a Picture in it and its attachments last."""
+    """Each row that is not a Problem has a Picture as its `features`."""
     good = [row for row in rows if not isinstance(row, Problem)]
-    places = [next(at for at, cell in enumerate(row) if isinstance(cell, Picture)) for row in good]
-    found = await engine.pictures.see(name, [row[at] for row, at in zip(good, places, strict=True)], keep)
+    found = await engine.pictures.see(name, [row.features for row in good], keep)
 
-    def filled(row: Any, at: int, sight: Any) -> Any:
+    def filled(row: Any, sight: Any) -> Any:
         if isinstance(sight, Problem):
             return sight
-        cells = [*row[:at], sight.features, *row[at + 1 :]]
+        attached = row.attached
         if sight.thumbnail:
-            cells[-1] = msgspec.structs.replace(cells[-1] or Attached(), thumbnail=sight.thumbnail)
-        return row._make(cells) if hasattr(row, "_make") else tuple(cells)
+            attached = msgspec.structs.replace(attached or Attached(), thumbnail=sight.thumbnail)
+        return row._replace(features=sight.features, attached=attached)
 
-    done = map(filled, good, places, found)
+    done = map(filled, good, found)
     return await then([row if isinstance(row, Problem) else next(done) for row in rows])
 
 

@@ -21,6 +21,16 @@ class Intake:
         self.requests = 0
         self.bytes = 0
 
+    def enter(self) -> None:
+        if self.requests >= MOST_REQUESTS:
+            raise Problem(
+                "overloaded", f"This worker has {MOST_REQUESTS:,} requests in flight. Retry shortly."
+            )
+        self.requests += 1
+
+    def leave(self) -> None:
+        self.requests -= 1
+
 
 class Admission:
     """One request's share, given back when it is answered."""
@@ -32,15 +42,11 @@ class Admission:
         self._bytes = 0
 
     def __enter__(self) -> "Admission":
-        if self._intake.requests >= MOST_REQUESTS:
-            raise Problem(
-                "overloaded", f"This worker has {MOST_REQUESTS:,} requests in flight. Retry shortly."
-            )
-        self._intake.requests += 1
+        self._intake.enter()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._intake.requests -= 1
+        self._intake.leave()
         self._intake.bytes -= self._bytes
 
     async def body(self, receive: Receive, headers: dict[bytes, bytes], limit: int) -> bytes:

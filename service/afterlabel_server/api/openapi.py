@@ -8,7 +8,7 @@ from fastapi.openapi.utils import get_openapi
 
 from afterlabel_server import limits
 from afterlabel_server.api.access import PRINTABLE
-from afterlabel_server.api.bodies import EITHER, SparseFeatures, WireLabel
+from afterlabel_server.api.bodies import EITHER, MatrixFeatures, SparseFeatures, WireLabel
 from afterlabel_server.api.data_routes import ROUTES, Route
 from afterlabel_server.api.replies import PROBLEM_TYPE, ProblemDocument
 
@@ -106,6 +106,7 @@ def document(app: FastAPI) -> dict[str, Any]:
         examples = body["schema"].pop("examples")
         body["schema"] = {"anyOf": [body["schema"], {"type": "null"}], "examples": examples}
     _schema(SparseFeatures)
+    _schema(MatrixFeatures)
     schemas = spec["components"]["schemas"]
     del schemas["HTTPValidationError"], schemas["ValidationError"]
     schemas |= _components

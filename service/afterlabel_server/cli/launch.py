@@ -5,19 +5,19 @@ import logging.config
 import os
 import signal
 import sys
-import time
+from contextlib import AsyncExitStack
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import uvicorn
 from pydantic import ValidationError
 
+from afterlabel_server.api.app import start
 from afterlabel_server.api.settings import Settings
 from afterlabel_server.store import default_path
 from afterlabel_server.store.protocol import StoreError, Unavailable
 
 log = logging.getLogger(__name__)
-_PATIENCE_SECONDS = 5
 
 
 def run(options: dict[str, Any]) -> None:
@@ -62,16 +62,8 @@ def run(options: dict[str, Any]) -> None:
 
 
 async def _check_store(settings: Settings) -> None:
-    """Waits a little, since a store that was started at the same time may still be loading."""
-    deadline = time.monotonic() + _PATIENCE_SECONDS
-    while True:
-        try:
-            async with settings.engine():
-                return
-        except Unavailable:
-            if time.monotonic() > deadline:
-                raise
-            await asyncio.sleep(0.25)
+    async with AsyncExitStack() as stack:
+        await start(settings.engine(), stack)
 
 
 def _explain(error: Any) -> str:

@@ -15,6 +15,7 @@ from afterlabel_server.store.protocol import CHUNK_BYTES, Blob, Store, Unavailab
 
 T = TypeVar("T")
 _LONGEST_PAUSE = 0.01
+_AT_ONCE = 4
 
 
 async def twice(read: Callable[[], Awaitable[T]]) -> T:
@@ -33,14 +34,16 @@ async def upload(
 ) -> Blob:
     """`note` is kept at the end of the blob's id, where it can be read without the blob."""
     blob = Blob(f"{os.urandom(8).hex()}{note}".encode(), len(data))
-    for index in range(blob.chunks):
-        start = time.monotonic()
-        await store.stage(
-            name, blob.id, index, bytes(memoryview(data)[index * CHUNK_BYTES :][:CHUNK_BYTES]), now()
-        )
-        if others_active():
-            # Their small writes queue behind each chunk's fsync, so they get most of the store's time.
+    view, index = memoryview(data), 0
+    while index < blob.chunks:
+        # Others' small writes queue behind each call's fsync, so they get most of the store's time.
+        start, polite = time.monotonic(), others_active()
+        end = min(index + (1 if polite else _AT_ONCE), blob.chunks)
+        chunks = [bytes(view[at * CHUNK_BYTES :][:CHUNK_BYTES]) for at in range(index, end)]
+        await store.stage(name, blob.id, index, chunks, now())
+        if polite:
             await asyncio.sleep(min(3 * (time.monotonic() - start), _LONGEST_PAUSE))
+        index = end
     return blob
 
 

@@ -38,6 +38,13 @@ def not_found(name: str) -> Problem:
     return Problem("model_not_found", f"There is no model {name!r}. Make it with PUT /v1/models/{{name}}.")
 
 
+async def info_of(store: Store, name: str) -> Info:
+    info = await store.info(name)
+    if info is None:
+        raise not_found(name)
+    return info
+
+
 async def read(store: Store, name: str, kept: Checkpoint) -> memoryview | None:
     """The checkpoint's verified bytes. A damaged one is given up, and None returned."""
     data = await blobs.download(store, name, kept.blob)

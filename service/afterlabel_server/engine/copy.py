@@ -8,8 +8,9 @@ from typing import TypeVar
 
 from afterlabel_server.engine.history import Place, Step
 from afterlabel_server.model.entries import LogEntry
-from afterlabel_server.model.model import Model, Outcome
+from afterlabel_server.model.model import Model
 from afterlabel_server.model.revision import Revision
+from afterlabel_server.model.teaching import Outcome
 from afterlabel_server.store.protocol import Cursor, Info
 
 T = TypeVar("T")

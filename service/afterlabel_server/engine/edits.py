@@ -9,12 +9,12 @@ from xxhash import xxh3_64_intdigest
 
 from afterlabel_server import limits
 from afterlabel_server.engine import slots
-from afterlabel_server.engine.jobs import Job
+from afterlabel_server.engine.jobs import Append
 from afterlabel_server.model import entries
 from afterlabel_server.model.challenger import Challenger
 from afterlabel_server.model.entries import Edit, Note
 from afterlabel_server.model.labels import Label, key
-from afterlabel_server.model.model import Model, Outcome
+from afterlabel_server.model.model import Model
 from afterlabel_server.model.pipeline import Pipeline
 from afterlabel_server.model.recipe import Recipe
 from afterlabel_server.model.spec import Spec
@@ -32,35 +32,35 @@ class Caller(NamedTuple):
     """What tells this request from another with the same key."""
 
 
-class Editing(Job[slots.Done]):
+class Editing(Append):
+    """Signs its note, and keeps a receipt for the caller's idempotency key. It answers `slots.Done`."""
+
     def __init__(self, decide: Decide, caller: Caller) -> None:
         self._key = slots.receipt_key(caller.idempotency_key) if caller.idempotency_key else None
-        super().__init__([self._key] if self._key else [])
-        self._decide, self._by, self._fingerprint = decide, caller.by, xxh3_64_intdigest(caller.request)
+        super().__init__(self._once, self._done, filter(None, [self._key]))
+        self._edit, self._by, self._fingerprint = decide, caller.by, xxh3_64_intdigest(caller.request)
 
-    def may_guess(self, contended: bool) -> bool:
-        return False
-
-    def plan(self, model: Model) -> Change:
-        self.entry = None
-        change = Change(self.expectations(self.slots))
+    def _once(self, model: Model) -> Note | None:
         if receipt := slots.read(self.slots[self._key], model.spec) if self._key else None:
             if not isinstance(receipt, slots.Done) or receipt.fingerprint != self._fingerprint:
                 raise slots.key_reused()
             self._labels = receipt.labels
-            return change
-        note = self._decide(model)
+            return None
+        note = self._edit(model)
         self._labels = getattr(note, "labels", 0)
+        if isinstance(note, Edit) and note.reach is not None:
+            require_kept(model.ledger.floor, note.reach)
         if note:
-            if isinstance(note, Edit) and note.reach is not None:
-                require_kept(model.ledger.floor, note.reach)
-            note.at, note.by = slots.now(), self._by
-            self.entry, change.schema = note, True  # type: ignore[assignment]
-            if self._key:
-                change.marks = {self._key: slots.write(slots.Done(self._fingerprint, self._labels))}
+            note.by = self._by
+        return note
+
+    def plan(self, model: Model) -> Change:
+        change = super().plan(model)
+        if self.entry and self._key:
+            change.marks = {self._key: slots.write(slots.Done(self._fingerprint, self._labels))}
         return change
 
-    def finish(self, model: Model, outcomes: list[Outcome]) -> slots.Done:
+    def _done(self, model: Model) -> slots.Done:
         return slots.Done(self._fingerprint, self._labels, model.version)
 
 

@@ -1,41 +1,43 @@
 """The verbs of the service. Transports are thin adapters over this one object."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import IO, Any, TypeVar
 
 from afterlabel_server.engine import (
     checkpoints,
     exporting,
-    feedback,
     predict,
     reports,
     seeding,
     slots,
     vetting,
 )
-from afterlabel_server.engine.feedback import PLAIN, Feedback, Lesson, Taught, Terms
+from afterlabel_server.engine.feedback import PLAIN, Terms
 from afterlabel_server.engine.janitor import Janitor
 from afterlabel_server.engine.jobs import FEW_ROWS, Query
+from afterlabel_server.engine.joining import Lesson
 from afterlabel_server.engine.keys import Keys
+from afterlabel_server.engine.labelling import Labelling
 from afterlabel_server.engine.lanes import Lanes
 from afterlabel_server.engine.messages import Learned, LearnedBatch, Listing, Metrics, Prediction, Predictions
 from afterlabel_server.engine.past import Columns, Past
 from afterlabel_server.engine.pictures import Pictures
-from afterlabel_server.engine.predict import Predict, Question
+from afterlabel_server.engine.predict import Asked, Question
+from afterlabel_server.engine.queue import settle
 from afterlabel_server.engine.rebuilder import LONGEST_WAIT, Rebuilder
 from afterlabel_server.engine.repairs import Repairs
 from afterlabel_server.engine.review import Known, Queue, look_up, offer
 from afterlabel_server.features.packed import Packed
-from afterlabel_server.model.entries import Attached, Id
-from afterlabel_server.model.labels import Label
+from afterlabel_server.model.entries import Attached, Id, Table
 from afterlabel_server.model.metrics import Evaluation
 from afterlabel_server.model.model import Model
 from afterlabel_server.model.pipeline import Pipeline
 from afterlabel_server.model.spec import Spec, load_spec
 from afterlabel_server.problems import Problem
-from afterlabel_server.store.protocol import CHUNK_BYTES, Info, Store, new_origin
+from afterlabel_server.store.protocol import CHUNK_BYTES, Store, new_origin
 
 T = TypeVar("T")
 
@@ -51,6 +53,7 @@ class Engine:
         self.lanes = Lanes(store, worker_budget)
         self._guesses = slots.Guesses()
         self.rebuilder = Rebuilder(store, self.lanes)
+        self._labelling = Labelling(store, self.lanes, self.rebuilder, self._guesses)
         self.repairs = Repairs(store, self.lanes, self.rebuilder)
         self.pictures = Pictures(self.lanes)
         self.janitor = Janitor(store, self.lanes, self._guesses, store_budget)
@@ -154,56 +157,46 @@ class Engine:
         return await self.lanes.run(name, Query(lambda model: reports.state(model, limit), rows=FEW_ROWS))
 
     async def metrics(self, name: str) -> Metrics:
-        info = await self._info(name)
+        info = await checkpoints.info_of(self.store, name)
         return await self.lanes.run(name, Query(lambda model: reports.metrics(model, info), rows=32))
 
-    async def _info(self, name: str) -> Info:
-        info = await self.store.info(name)
-        if info is None:
-            raise checkpoints.not_found(name)
-        return info
-
-    async def evaluate(self, name: str, rows: Sequence[tuple[Packed, Label] | Problem]) -> Evaluation:
+    async def evaluate(self, name: str, rows: Sequence[Lesson | Problem]) -> Evaluation:
         return await self.lanes.run(name, predict.evaluation(rows))
 
-    async def predict(
+    def predict(
         self,
         name: str,
         features: Packed,
         id: Id | None = None,
-        *,
         top: int = 3,
         remember: bool = True,
         replace: bool = False,
         attached: Attached | None = None,
-    ) -> Prediction:
-        question = _question(remember, id, features, attached)
-        job = Predict([question], batch=False, remember=remember, replace=replace, details=True)
-        answers = await self.lanes.run(name, job)
-        for key, value in answers.kept.items():
-            self._guesses.put(name, key, value)
-        return predict.one(question.id, answers, top)
+    ) -> asyncio.Future[Prediction]:
+        """Not a coroutine, and nor is `feedback`, since a task would cost as much as their work."""
+        future = asyncio.get_running_loop().create_future()
+        question = predict.question(remember, id, features, attached, top)
+        kind = predict.Singles, replace, self._guesses, name
+        self.lanes.gather(name, kind, question, features.size, partial(settle, future))
+        return future
 
     async def predict_many(
         self,
         name: str,
-        rows: Sequence[tuple[Id | None, Packed] | tuple[Id | None, Packed, Attached | None] | Problem],
+        rows: Sequence[Asked | Problem],
         *,
         remember: bool = True,
         replace: bool = False,
         scores: bool = False,
     ) -> Predictions:
-        asked = [row if isinstance(row, Problem) else _question(remember, *row) for row in rows]
+        asked = [row if isinstance(row, Problem) else predict.question(remember, *row) for row in rows]
         questions = [question for question in asked if isinstance(question, Question)]
         pieces = list(_pieces(questions)) if remember else []
-        options: dict[str, Any] = {"batch": True, "remember": remember, "replace": replace}
-        answers = await self.lanes.run(
-            name, Predict(asked, **options, details=scores, write=len(pieces) == 1)
-        )
+        job = predict.Batch(asked, replace, scores, write=len(pieces) == 1)
+        reply = await self.lanes.run(name, job)
         for piece in pieces if len(pieces) > 1 else ():
-            keep = Predict(questions[piece], details=False, scored=answers.rows[piece], **options)
             try:
-                await self.lanes.run(name, keep)
+                await self.lanes.run(name, predict.Keep(questions[piece], replace, reply.labels[piece]))
             except Problem as problem:
                 if problem.code != "id_conflict":
                     raise
@@ -211,45 +204,15 @@ class Engine:
                     "id_conflict",
                     f"Another request took one of these ids meanwhile. The first {piece.start} rows are remembered.",
                 ) from None
-        ids = [question.id for question in questions if question.id is not None]
-        return (
-            await asyncio.to_thread(predict.many, ids or None, answers)
-            if scores
-            else predict.many(ids or None, answers)
-        )
+        return await asyncio.to_thread(job.with_scores, reply) if scores else reply
 
-    async def feedback(self, name: str, lesson: Lesson, terms: Terms = PLAIN) -> Learned:
-        job = Feedback([lesson], terms, batch=False)
-        if lesson.id is not None:
-            key = slots.id_key(lesson.id)
-            job.slots[key] = self._guesses.take(name, key)
-        return feedback.one(await self._teach(name, job, terms))
+    def feedback(self, name: str, lesson: Lesson, terms: Terms = PLAIN) -> Awaitable[Learned]:
+        return self._labelling.one(name, lesson, terms)
 
     async def feedback_many(
-        self, name: str, lessons: Sequence[Lesson | Problem], terms: Terms = PLAIN
+        self, name: str, lessons: Sequence[Lesson | Problem] | Table, terms: Terms = PLAIN
     ) -> LearnedBatch:
-        return feedback.many(await self._teach(name, Feedback(lessons, terms, batch=True), terms))
-
-    async def _teach(self, name: str, job: Feedback, terms: Terms) -> Taught:
-        try:
-            taught = await self.lanes.run(name, job)
-        except Problem as problem:
-            if problem.code != "prediction_not_found":
-                raise
-            kept = reports.horizons(await self._info(name)).pending_seconds
-            detail = f"{problem.detail} Predictions are kept for the last {kept:,.0f} seconds."
-            raise Problem(problem.code, detail, **problem.extra, horizon_seconds=kept) from None
-        # A duplicate may be the retry of a correction that is still being rebuilt.
-        if terms.replace and (taught.corrected or taught.duplicates):
-            state = await self.rebuilder.wait(name, taught.version, LONGEST_WAIT * terms.wait)
-            return taught._replace(rebuilding=state.honoured_version < taught.version)
-        return taught
-
-
-def _question(remember: bool, id: Id | None, features: Packed, attached: Attached | None = None) -> Question:
-    if id is None and remember:
-        return Question(slots.new_id(), features, False, attached)
-    return Question(id, features, id is not None, attached)
+        return await self._labelling.many(name, lessons, terms)
 
 
 def _pieces(questions: list[Question]) -> Iterator[slice]:

@@ -8,11 +8,10 @@ import msgspec
 
 from afterlabel_server.engine import archive, checkpoints, history, replay, slots
 from afterlabel_server.engine.archive import Kind
-from afterlabel_server.engine.history import Step
 from afterlabel_server.engine.jobs import Lookup
 from afterlabel_server.engine.lanes import Lanes
 from afterlabel_server.model import checkpoint
-from afterlabel_server.model.entries import Claimed, Fixed, Rebuilt, Trimmed, encode_entry
+from afterlabel_server.model.entries import Claimed, Fixed, LogEntry, Rebuilt, Trimmed, encode_entry
 from afterlabel_server.model.model import Model, is_opaque
 from afterlabel_server.problems import Problem
 from afterlabel_server.store.protocol import Cursor, Diverged, Store
@@ -25,9 +24,9 @@ def _page(keys: list[bytes], model: Model, records: list[slots.Record | None]) -
     return msgspec.msgpack.encode([pair for pair in pairs if isinstance(pair[1], slots.Pending)])
 
 
-def _frames(writer: archive.Writer, run: list[Step]) -> bytes:
+def _frames(writer: archive.Writer, entries: list[LogEntry]) -> bytes:
     # Those left out speak of this store. The edits that they settled are rebuilt after the import.
-    kept = [step.entry for step in run if not isinstance(step.entry, Claimed | Rebuilt | Trimmed)]
+    kept = [entry for entry in entries if not isinstance(entry, Claimed | Rebuilt | Trimmed)]
     return b"".join(writer.frame(Kind.ENTRY, encode_entry(entry)) for entry in kept)
 
 
@@ -36,7 +35,7 @@ async def export(store: Store, lanes: Lanes, name: str) -> AsyncIterator[bytes]:
     info = await replay.ready_info(store, name)
     cursor, writer = Cursor(0, info.origin), archive.Writer()
     start = archive.START + writer.frame(Kind.SPEC, info.spec)
-    fixed: list[Step] = []
+    fixed: list[LogEntry] = []
     if info.floor:
         kept = next(each for each in info.checkpoints if each.cursor.position == info.floor)
         cursor, base = kept.cursor, await checkpoints.read(store, name, kept)
@@ -44,7 +43,7 @@ async def export(store: Store, lanes: Lanes, name: str) -> AsyncIterator[bytes]:
             raise Problem("model_damaged", f"The checkpoint at the start of {name!r}'s history is damaged.")
         state = await asyncio.to_thread(checkpoint.decode, base)
         if not checkpoints.version_of(kept):
-            fixed = [Step(cursor, Fixed(what, value.tobytes()), 0) for what, value in state["fixed"].items()]
+            fixed = [Fixed(what, value.tobytes()) for what, value in state["fixed"].items()]
         elif is_opaque(state):
             raise Problem(
                 "history_trimmed",
@@ -63,11 +62,6 @@ async def export(store: Store, lanes: Lanes, name: str) -> AsyncIterator[bytes]:
     if now.origin != info.origin:
         raise Diverged
     yield _frames(writer, fixed)
-    while cursor.position < now.head:
-        tail = await history.tail_after(store, name, cursor)
-        if not tail:
-            raise Diverged
-        cursor = tail[-1].cursor
-        async for run in history.decoded(store, name, tail):
-            yield await asyncio.to_thread(_frames, writer, run)
+    async for run in history.steps(store, name, cursor, lambda at: at.position < now.head):
+        yield await asyncio.to_thread(_frames, writer, [step.entry for step in run])
     yield writer.frame(Kind.END, b"")

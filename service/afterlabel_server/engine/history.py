@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from typing import NamedTuple
 
 from afterlabel_server.engine import blobs
@@ -43,22 +43,34 @@ async def tail_after(store: Store, name: str, cursor: Cursor) -> list[Entry]:
     return (await blobs.twice(lambda: store.exchange(name, cursor, [], 0))).tail
 
 
-async def runs(store: Store, name: str, start: Place, end: int) -> AsyncIterator[list[tuple[int, Step]]]:
-    """The entries after `start` until version `end` is reached, each with the version before it."""
-    cursor, version = start
-    while version < end:
+async def steps(
+    store: Store, name: str, cursor: Cursor, wanted: Callable[[Cursor], bool]
+) -> AsyncIterator[list[Step]]:
+    """Runs of the entries after `cursor`, while more are wanted after the last one."""
+    while wanted(cursor):
         tail = await tail_after(store, name, cursor)
         if not tail:
             raise Diverged
         async for run in decoded(store, name, tail):
-            numbered = []
-            for step in run:
-                if version < end:
-                    numbered.append((version, step))
-                    cursor, version = step.cursor, version + versions_in(step.entry)
-            yield numbered
-            if version >= end:
-                break
+            yield run
+            if not wanted(cursor := run[-1].cursor):
+                return
+
+
+async def runs(store: Store, name: str, start: Place, end: int) -> AsyncIterator[list[tuple[int, Step]]]:
+    """The entries after `start` until version `end` is reached, each with the version before it."""
+    version = start.version
+
+    def wanted(_: Cursor) -> bool:
+        return version < end
+
+    async for run in steps(store, name, start.cursor, wanted):
+        numbered = []
+        for step in run:
+            if version < end:
+                numbered.append((version, step))
+                version += versions_in(step.entry)
+        yield numbered
 
 
 async def revision(store: Store, name: str, start: Place, last_edit: int, announced: int = 0) -> Revision:

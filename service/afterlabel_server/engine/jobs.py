@@ -9,7 +9,8 @@ from afterlabel_server import limits
 from afterlabel_server.engine import slots
 from afterlabel_server.engine.messages import RowError
 from afterlabel_server.model.entries import LogEntry
-from afterlabel_server.model.model import Model, Outcome
+from afterlabel_server.model.model import Model
+from afterlabel_server.model.teaching import Outcome
 from afterlabel_server.problems import Problem
 from afterlabel_server.store.protocol import ABSENT, TAG_BYTES, Change, Result, Slot
 
@@ -57,7 +58,7 @@ class Job(Generic[T]):
         return {key: slot.value[:TAG_BYTES] if (slot := self.slots[key]) else ABSENT for key in keys}
 
     def read(self) -> Change:
-        return Change(self.expectations(islice(self._unread, FEW_ROWS)))
+        return Change(self.expectations(islice(self._unread, 4 * FEW_ROWS)))
 
     def note(self, change: Change, result: Result) -> None:
         """Take in what the store said of a read, or of a change that it refused."""
@@ -109,8 +110,10 @@ class Lookup(Job[T]):
 class Append(Job[Any]):
     """Appends the note that `decide` makes of an up-to-date model, if no other edit or note gets there first."""
 
-    def __init__(self, decide: Callable[[Model], Any], then: Callable[[Model], Any] = bool) -> None:
-        super().__init__()
+    def __init__(
+        self, decide: Callable[[Model], Any], then: Callable[[Model], Any] = bool, keys: Iterable[bytes] = ()
+    ) -> None:
+        super().__init__(keys)
         self._decide, self._then = decide, then
 
     def may_guess(self, contended: bool) -> bool:
@@ -120,19 +123,21 @@ class Append(Job[Any]):
         self.entry = self._decide(model)
         if self.entry:
             self.entry.at = slots.now()
-        return Change(schema=self.entry is not None)
+        return Change(self.expectations(self.slots), schema=self.entry is not None)
 
     def finish(self, model: Model, outcomes: list[Outcome]) -> Any:
         return self._then(model)
 
 
-def row_error(row: int, problem: Problem) -> RowError:
-    return RowError(row, problem.code, problem.detail)
+def row_errors(faults: dict[int, Problem]) -> list[RowError]:
+    return [RowError(row, faults[row].code, faults[row].detail) for row in sorted(faults)]
 
 
-def refusal(errors: list[RowError], batch: bool) -> Problem:
-    first = errors[0]
-    if not batch:
-        return Problem(first.code, first.detail)
-    others = f" {len(errors) - 1} more rows are at fault; see `errors`." if len(errors) > 1 else ""
-    return Problem(first.code, f"Row {first.row}: {first.detail}{others} Nothing was changed.", errors=errors)
+def require_sound(faults: dict[int, Problem]) -> None:
+    """Refuses a batch if any of its rows is at fault."""
+    if errors := row_errors(faults):
+        first = errors[0]
+        others = f" {len(errors) - 1} more rows are at fault; see `errors`." if len(errors) > 1 else ""
+        raise Problem(
+            first.code, f"Row {first.row}: {first.detail}{others} Nothing was changed.", errors=errors
+        )

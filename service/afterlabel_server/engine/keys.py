@@ -58,13 +58,15 @@ class Keys:
         await self._store.set_record(_KIND, digest, None)
         await asyncio.sleep(_TRUST_SECONDS)
 
+    def trusted(self, secret: str) -> Key | None:
+        """The key, if `find` has found it lately."""
+        since, key = self._trusted.get(_digest(secret), (0.0, None))
+        return key if time.monotonic() - since < _TRUST_SECONDS else None
+
     async def find(self, secret: str) -> Key | None:
         if not secret.startswith(_START):
             return None
         digest, asked = _digest(secret), time.monotonic()
-        since, key = self._trusted.get(digest, (0.0, None))
-        if key and asked - since < _TRUST_SECONDS:
-            return key
         record = await self._store.record(_KIND, digest)
         if record is None:
             return None

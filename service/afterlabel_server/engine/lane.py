@@ -6,15 +6,12 @@ Only the lane touches its copy, one step at a time, so the copy needs no lock.
 
 import asyncio
 import logging
-import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
 
 from afterlabel_server.engine import blobs, checkpoints, history, replay
 from afterlabel_server.engine.copy import Copy
-from afterlabel_server.engine.jobs import FEW_ROWS, Job
+from afterlabel_server.engine.queue import WAITING, Queue, Request, Ticket
 from afterlabel_server.engine.slots import new_tag, now
 from afterlabel_server.model import checkpoint
 from afterlabel_server.model.entries import encode_entry, versions_in
@@ -31,22 +28,7 @@ from afterlabel_server.store.protocol import (
     Unavailable,
 )
 
-T = TypeVar("T")
 log = logging.getLogger(__name__)
-MOST_WAITING = 512
-PATIENCE = 20.0
-_GROUP_BYTES = 1 << 20
-_WAITING: Any = object()
-
-
-@dataclass(slots=True)
-class _Ticket:
-    job: Job[Any]
-    future: asyncio.Future[Any]
-    change: Change | None = None
-    planned: bool = False
-    answer: Any = _WAITING
-    """A result or an exception. It may be set in a thread, where the future must not be touched."""
 
 
 class Lane:
@@ -63,7 +45,7 @@ class Lane:
         self._store = store
         self._on_round = on_round
         self._others_active = others_active
-        self._waiting: list[_Ticket] = []
+        self._queue = Queue()
         self._running: asyncio.Task[None] | None = None
         self._saving: asyncio.Task[None] | None = None
         self._contended = False
@@ -73,61 +55,42 @@ class Lane:
     def idle(self) -> bool:
         return self._running is None and self._saving is None
 
-    def submit(self, job: Job[T]) -> asyncio.Future[T]:
-        if len(self._waiting) >= MOST_WAITING:
-            raise Problem(
-                "overloaded", f"{MOST_WAITING} requests already wait for this model. Retry shortly."
-            )
-        loop = asyncio.get_running_loop()
-        ticket = _Ticket(job, loop.create_future())
-        self._waiting.append(ticket)
+    def submit(self, item: Ticket | Request) -> None:
+        self._queue.add(item)
         if self._running is None:
-            self._running = loop.create_task(self._run())
-        return ticket.future
+            self._running = asyncio.create_task(self._run())
 
     async def drain(self) -> None:
         while task := self._running or self._saving:
             await asyncio.shield(task)
 
     async def _run(self) -> None:
-        group: list[_Ticket] = []
-        while self._waiting:
-            # With half of the callers in each group, one half is parsed while the store has the other.
-            group = self._next_group(max(8, (len(group) + len(self._waiting) + 1) // 2))
-            written = 0
+        queue = self._queue
+        while queue.waiting:
+            group, written = queue.next_group(), 0
             try:
                 written = await self._round(group)
             except Diverged:
                 self.copy = None
             except Exception as error:
                 if isinstance(error, Unavailable):
-                    # Those behind would only wait for the same failure.
-                    group, self._waiting = group + self._waiting, []
+                    group += queue.take_all()  # those behind would only wait for the same failure
                 else:
                     self.copy = None
                 for ticket in group:
-                    ticket.answer = error if ticket.answer is _WAITING else ticket.answer
-            self._waiting[:0] = [ticket for ticket in group if not _resolve(ticket)]
-            if not self._waiting:
+                    ticket.answer = error if ticket.answer is WAITING else ticket.answer
+            queue.waiting[:0] = [ticket for ticket in group if not ticket.resolve()]
+            if not queue.waiting:
                 self._running = None
             self._on_round(self, written)
 
-    def _next_group(self, most: int) -> list[_Ticket]:
-        rows = size = count = 0
-        for ticket in self._waiting[:most]:
-            rows, size = rows + ticket.job.rows, size + ticket.job.size
-            if count and (rows > FEW_ROWS or size > _GROUP_BYTES):
-                break
-            count += 1
-        group, self._waiting = self._waiting[:count], self._waiting[count:]
-        return group
-
-    async def _round(self, group: list[_Ticket]) -> int:
+    async def _round(self, group: list[Ticket]) -> int:
         if self.copy is None or self.copy.model.stale:
             self.copy = await replay.load(self._store, self.name, self.copy)
             # A checkpoint may be older than what the last copy knew.
-            for ticket in group + self._waiting:
-                ticket.job.doubt()
+            for ticket in *group, *self._queue.waiting:
+                if isinstance(ticket, Ticket):
+                    ticket.job.doubt()
         copy = self.copy
         rows = sum(ticket.job.rows for ticket in group)
         await copy.compute(partial(self._plan, copy, group), rows)
@@ -180,7 +143,7 @@ class Lane:
             if reply.results is not None or not persist:
                 return reply.results
 
-    def _plan(self, copy: Copy, group: list[_Ticket]) -> None:
+    def _plan(self, copy: Copy, group: list[Ticket]) -> None:
         for ticket in group:
             job = ticket.job
             ticket.change, ticket.planned = None, False
@@ -203,7 +166,7 @@ class Lane:
                 partial(copy.apply_all, run), sum(versions_in(step.entry) or 1 for step in run)
             )
 
-    def _conclude(self, copy: Copy, sent: list[tuple[_Ticket, Change]], results: list[Result]) -> None:
+    def _conclude(self, copy: Copy, sent: list[tuple[Ticket, Change]], results: list[Result]) -> None:
         for (ticket, change), result in zip(sent, results, strict=True):
             job, outcomes = ticket.job, []
             if result.position:
@@ -236,15 +199,3 @@ def _worth_resending(changes: list[Change]) -> bool:
 
 def _size(content: bytes | Blob) -> int:
     return content.size if isinstance(content, Blob) else len(content)
-
-
-def _resolve(ticket: _Ticket) -> bool:
-    if ticket.answer is _WAITING and time.monotonic() - ticket.job.arrived > PATIENCE:
-        ticket.answer = Problem("overloaded", f"The model was busy for {PATIENCE:g} s. Retry shortly.")
-    if ticket.future.cancelled():
-        return True
-    if isinstance(ticket.answer, Exception):
-        ticket.future.set_exception(ticket.answer)
-    elif ticket.answer is not _WAITING:
-        ticket.future.set_result(ticket.answer)
-    return ticket.future.done()

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from afterlabel_server.engine.copy import Copy
 from afterlabel_server.engine.jobs import Job
 from afterlabel_server.engine.lane import Lane
+from afterlabel_server.engine.queue import Deliver, Request, Ticket, settle
 from afterlabel_server.store.protocol import Store
 
 T = TypeVar("T")
@@ -45,20 +46,28 @@ class Lanes:
         return list(self._lanes)
 
     def run(self, name: str, job: Job[T]) -> asyncio.Future[T]:
+        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        if job.rows > 1:
+            job.crowd = self._batches
+            self._batches.add(job)
+            future.add_done_callback(lambda _: self._batches.discard(job))
+        self._lane(name).submit(Ticket(job, partial(settle, future)))
+        return future
+
+    def gather(self, name: str, kind: tuple[Any, ...], row: Any, size: int, deliver: Deliver) -> None:
+        """Runs one row in a job with whatever others of its kind are waiting."""
+        now = time.monotonic()
+        self._latest = name, now
+        self._lane(name).submit(Request(kind, row, size, deliver, now))
+
+    def _lane(self, name: str) -> Lane:
         lane = self._lanes.get(name)
         if lane is None:
             lane = self._lanes[name] = Lane(
                 name, self._store, self._account, partial(self._others_active, name)
             )
         self._lanes.move_to_end(name)
-        future = lane.submit(job)
-        if job.rows == 1:
-            self._latest = name, job.arrived
-        else:
-            job.crowd = self._batches
-            self._batches.add(job)
-            future.add_done_callback(lambda _: self._batches.discard(job))
-        return future
+        return lane
 
     def _others_active(self, name: str) -> bool:
         other, at = self._latest

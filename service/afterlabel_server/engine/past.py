@@ -16,7 +16,7 @@ from afterlabel_server.engine.slots import SECOND
 from afterlabel_server.features.packed import Packed
 from afterlabel_server.features.vectors import Sparse
 from afterlabel_server.model.checkpoint import packed, unpacked
-from afterlabel_server.model.entries import Id, Labelled, Selection
+from afterlabel_server.model.entries import Id, Labelled, Selection, as_json
 from afterlabel_server.model.labels import Classes, Label, Naming
 from afterlabel_server.model.ledger import Ledger
 from afterlabel_server.model.model import Model
@@ -122,7 +122,7 @@ class Past:
             claim.source,
             None if example.served is None else show(example.served),
             claim.version != version,
-            Raw((example.attached and example.attached.metadata) or b"null"),
+            as_json(example.attached.metadata if example.attached else b""),
             features_json(example.features) if columns.features else UNSET,
             (columns.thumbnails and example.attached and example.attached.thumbnail) or UNSET,
         )

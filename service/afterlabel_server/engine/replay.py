@@ -20,9 +20,7 @@ Watcher = Callable[[Copy, Revision, list[tuple[int, Step]], float], Awaitable[No
 
 
 async def ready_info(store: Store, name: str) -> Info:
-    info = await store.info(name)
-    if info is None:
-        raise checkpoints.not_found(name)
+    info = await checkpoints.info_of(store, name)
     if is_seeded(info.origin) and not info.floor:
         raise Problem(
             "model_incomplete",

@@ -16,7 +16,7 @@ from afterlabel_server.engine import predict, replay, slots
 from afterlabel_server.engine.jobs import Append, Lookup
 from afterlabel_server.engine.lanes import Lanes
 from afterlabel_server.engine.messages import Candidate
-from afterlabel_server.model.entries import Attached, Id, Offered
+from afterlabel_server.model.entries import Attached, Id, Offered, as_json
 from afterlabel_server.model.labels import Label
 from afterlabel_server.model.model import Model
 from afterlabel_server.problems import Problem
@@ -56,7 +56,7 @@ class Queue(Struct):
 
 def _shown(attached: Attached | None) -> tuple[Raw, bytes | None]:
     attached = attached or Attached()
-    return Raw(attached.metadata or b"null"), attached.thumbnail or None
+    return as_json(attached.metadata), attached.thumbnail or None
 
 
 def _served(model: Model, record: slots.Pending | slots.Mark) -> Label | None:
@@ -71,7 +71,7 @@ async def look_up(lanes: Lanes, name: str, id: Id) -> Known:
             return Known(id, "pending", _served(model, record), None, at, *_shown(record.attached))
         if isinstance(record, slots.Mark):
             label = model.schema.classes.show(record.label)
-            return Known(id, "labelled", _served(model, record), label, None, Raw(record.metadata or b"null"))
+            return Known(id, "labelled", _served(model, record), label, None, as_json(record.metadata))
         raise Problem(
             "prediction_not_found", f"Nothing is kept of id {id!r}: it was never used, or has expired."
         )
@@ -79,20 +79,29 @@ async def look_up(lanes: Lanes, name: str, id: Id) -> Known:
     return await lanes.run(name, Lookup([slots.id_key(id)], look))
 
 
-def _scored(model: Model, id: str, record: slots.Pending) -> tuple[float, Item] | None:
-    try:
-        answer = model.answer(record.features)
-    except Problem:
-        return None  # it was made before the first label fixed another number of features
-    margin = 0.0
-    if answer and answer.probabilities is not None:
-        second, best = np.partition(answer.probabilities, -2)[-2:]
-        margin = float(best - second)
+def _scored(model: Model, pending: list[tuple[str, slots.Pending]]) -> list[tuple[float, Item]]:
+    """Each with the margin between its two likeliest classes."""
+    # Some may have been made before the first label fixed another number of features.
+    unfit: dict[int, Problem] = {}
+    margins = np.zeros(len(pending))
+    tops: dict[int, list[Candidate]] = {}
+    for numbers, answers in predict.scored(model, [record.features for _, record in pending], unfit):
+        tops.update(
+            zip(numbers, predict.ranked(answers, model.schema.classes, [3] * len(numbers)), strict=True)
+        )
+        if answers.probabilities is not None:
+            second, best = np.partition(answers.probabilities, -2)[:, -2:].T
+            margins[numbers] = best - second
+    return [
+        (margins.item(number), _item(model, *pair, tops.get(number, [])))
+        for number, pair in enumerate(pending)
+        if number not in unfit
+    ]
+
+
+def _item(model: Model, id: str, record: slots.Pending, top: list[Candidate]) -> Item:
     reason: Literal["uncertain", "random"] = "uncertain" if xxh3_64_intdigest(id.encode()) % 10 else "random"
-    top = predict.ranked(answer, model.labels, model.schema.classes.hidden, 3) if answer else []
-    return margin, Item(
-        id, reason, _served(model, record), top, record.at / slots.SECOND, *_shown(record.attached)
-    )
+    return Item(id, reason, _served(model, record), top, record.at / slots.SECOND, *_shown(record.attached))
 
 
 async def offer(store: Store, lanes: Lanes, name: str, count: int, random: float, lease: float) -> Queue:
@@ -104,8 +113,7 @@ async def offer(store: Store, lanes: Lanes, name: str, count: int, random: float
 
     def score(model: Model, records: list[slots.Record | None]) -> list[tuple[float, Item]]:
         pairs = zip(map(slots.id_of, keys), records, strict=True)
-        scored = (_scored(model, id, record) for id, record in pairs if isinstance(record, slots.Pending))
-        return [each for each in scored if each]
+        return _scored(model, [(id, record) for id, record in pairs if isinstance(record, slots.Pending)])
 
     candidates = await lanes.run(name, Lookup(keys, score))
     queue = Queue([], 0.0)

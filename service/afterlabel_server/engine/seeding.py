@@ -5,7 +5,6 @@ step, so one that was interrupted is never served.
 """
 
 import asyncio
-import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import IO
@@ -54,7 +53,7 @@ class _Log:
         self._bytes = 0
 
     async def append(self, entry: LogEntry, content: bytes, before: int) -> None:
-        change = Change(content=content, token=os.urandom(8))
+        change = Change(content=content, token=slots.new_tag())
         for version, example in enumerate(entry.examples, before) if isinstance(entry, Labelled) else ():
             if example.id is not None:
                 change.marks[slots.id_key(example.id)] = slots.write(

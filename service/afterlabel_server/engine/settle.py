@@ -10,8 +10,9 @@ from afterlabel_server.engine.history import Step
 from afterlabel_server.engine.jobs import FEW_ROWS, Job
 from afterlabel_server.model.entries import Example, Labelled
 from afterlabel_server.model.labels import Label
-from afterlabel_server.model.model import Model, Outcome
+from afterlabel_server.model.model import Model
 from afterlabel_server.model.revision import Revision
+from afterlabel_server.model.teaching import Outcome
 from afterlabel_server.store.protocol import CHUNK_BYTES, Change
 
 

@@ -47,7 +47,8 @@ class Receipt(msgspec.Struct, array_like=True, tag=2, gc=False):
     """An idempotency key that was used, with what a repeat of its request must be told."""
 
     fingerprint: int
-    first: tuple[Id | None, Mark] | None
+    first: tuple[Id, Mark] | None
+    """For a single label, its id and what that was marked with."""
     skipped: list[RowError]
 
 
@@ -139,11 +140,12 @@ class Guesses:
         self._values: OrderedDict[tuple[str, bytes], bytes] = OrderedDict()
         self._room = budget
 
-    def put(self, name: str, key: bytes, value: bytes) -> None:
-        if (name, key) in self._values:
-            self.take(name, key)
-        self._values[name, key] = value
-        self._room -= slot_bytes(key, len(value))
+    def keep(self, name: str, values: dict[bytes, bytes]) -> None:
+        for key, value in values.items():
+            if (name, key) in self._values:
+                self.take(name, key)
+            self._values[name, key] = value
+            self._room -= slot_bytes(key, len(value))
         while self._room < 0:
             self.take(*next(iter(self._values)))
 

@@ -8,7 +8,8 @@ import numpy as np
 from afterlabel_server import limits
 from afterlabel_server.engine import archive, slots
 from afterlabel_server.engine.archive import Kind
-from afterlabel_server.features.packed import Packed, pack_dense, pack_sparse
+from afterlabel_server.features.matrix import pack_matrix
+from afterlabel_server.features.packed import VALUE, Packed, pack_dense, pack_sparse
 from afterlabel_server.features.vectors import Sparse
 from afterlabel_server.model import checkpoint, entries
 from afterlabel_server.model.entries import Attached, Edit, Labelled, LogEntry
@@ -75,11 +76,24 @@ def _check_example(features: Packed, attached: Attached | None) -> None:
         msgspec.json.decode(attached.metadata, type=dict)
 
 
+def _check_table(table: entries.Table) -> None:
+    """What its rows do not show when they are read one by one."""
+    values, dim, palette = msgspec.structs.astuple(table.features)
+    rows = len(pack_matrix(values, dim, np.frombuffer(palette, VALUE) if palette else None, "features"))
+    _require(
+        len(table) == rows and {len(table.ids), len(table.weights)} <= {0, rows},
+        "its columns differ in length",
+    )
+    _require(set(table.which) == set(range(len(table.labels))), "its rows and its labels do not match")
+
+
 def _check_entry(entry: LogEntry, version: int) -> None:
     _require(
         not isinstance(entry, entries.Claimed | entries.Rebuilt | entries.Trimmed), "it belongs to one store"
     )
     if isinstance(entry, Labelled):
+        if isinstance(entry.examples, entries.Table):
+            _check_table(entry.examples)
         for example in entry.examples:
             _check_example(example.features, example.attached)
             clean(example.label, "label")

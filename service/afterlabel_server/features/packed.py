@@ -9,7 +9,7 @@ from afterlabel_server import limits
 from afterlabel_server.features.vectors import Array, Sparse, Vector
 from afterlabel_server.problems import Problem
 
-_VALUE = np.dtype("<f4")
+VALUE = np.dtype("<f4")
 _INDEX = np.dtype("<i4")
 
 
@@ -24,7 +24,7 @@ class Packed(msgspec.Struct, array_like=True, frozen=True, gc=False):
         return len(self.values) + len(self.indices or b"")
 
     def vector(self) -> Vector:
-        values = np.frombuffer(self.values, _VALUE)
+        values = np.frombuffer(self.values, VALUE)
         return values if self.indices is None else Sparse(np.frombuffer(self.indices, _INDEX), values)
 
     def reach(self) -> int:
@@ -43,13 +43,13 @@ def pack_dense(values: Array | bytes, field: str) -> Packed:
     """`values` are numbers of any precision, or the bytes of little-endian float32."""
     if isinstance(values, bytes) and len(values) % 4:
         raise _invalid(f"{field} has {len(values)} bytes, not a multiple of 4; send little-endian float32.")
-    array = np.frombuffer(values, _VALUE) if isinstance(values, bytes) else values
+    array = np.frombuffer(values, VALUE) if isinstance(values, bytes) else values
     if not len(array):
         raise _invalid(f"{field} is empty; send at least one number.")
     if len(array) > limits.DENSE_DIM:
         raise too_many(field)
     _check_magnitude(array, field)
-    return Packed(values if isinstance(values, bytes) else array.astype(_VALUE).tobytes(), None, len(array))
+    return Packed(values if isinstance(values, bytes) else array.astype(VALUE).tobytes(), None, len(array))
 
 
 def pack_sparse(indices: Array, values: Array, dim: int | None, field: str) -> Packed:
@@ -69,7 +69,7 @@ def pack_sparse(indices: Array, values: Array, dim: int | None, field: str) -> P
             if (repeated := indices[1:] == indices[:-1]).any():
                 at = repeated.argmax() + 1
                 raise _invalid(f"{field}.indices[{order[at]}] repeats {indices[at]}; send each index once.")
-    return Packed(values.astype(_VALUE).tobytes(), indices.astype(_INDEX).tobytes(), dim or 0)
+    return Packed(values.astype(VALUE).tobytes(), indices.astype(_INDEX).tobytes(), dim or 0)
 
 
 def too_many(field: str) -> Problem:

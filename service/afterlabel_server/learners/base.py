@@ -1,6 +1,7 @@
 """What every learner is: arrays in, scores out, and no I/O."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -57,14 +58,17 @@ class Stateful:
     parts: ClassVar[tuple[str, ...]] = ()
     """The attributes that have a `state` and a `restore` of their own."""
 
+    def _learned(self) -> Sequence[str]:
+        return self.learned
+
     def state(self) -> State:
         """The learned state. Arrays are shared, not copied."""
-        own = {name: getattr(self, name) for name in self.learned}
+        own = {name: getattr(self, name) for name in self._learned()}
         return own | {name: getattr(self, name).state() for name in self.parts}
 
     def restore(self, state: State) -> None:
         """Take over the state of one that was made the same way. The arrays are writable."""
-        for name in self.learned:
+        for name in self._learned():
             setattr(self, name, state[name])
         for name in self.parts:
             getattr(self, name).restore(state[name])
@@ -80,6 +84,7 @@ class Learner(Stateful, ABC, Generic[P]):
         self.setting = setting
         self.dim = 0
         self.classes = 0
+        self.checks_values = type(self).check is not Learner.check
 
     def resize(self, dim: int, classes: int) -> None:
         """Make room for more classes, or for features that were zero so far. Neither ever shrinks."""
@@ -105,11 +110,12 @@ class Learner(Stateful, ABC, Generic[P]):
     def describe(self, limit: int) -> dict[str, Any]:
         """The state for people, as JSON, with at most about `limit` numbers in it."""
 
+    def choices(self, scores: Array) -> Any:
+        """The answer of each row. A tie goes to +1 under the two-class rule, and otherwise to the older class."""
+        return 1 - scores[..., ::-1].argmax(-1) if self.setting.binary else scores.argmax(-1)
+
     def choose(self, scores: Array) -> int:
-        """The answer. A tie goes to +1 under the two-class rule, and otherwise to the older class."""
-        if self.setting.binary:
-            return int(scores[1] >= scores[0])
-        return int(scores.argmax())
+        return int(self.choices(scores))
 
     def state(self) -> State:
         return {"dim": self.dim, "classes": self.classes} | super().state()

@@ -46,9 +46,8 @@ class Linear(Weights):
         return float(probe[1].dot(probe[1]))
 
     def add(self, probe: tuple[Array | slice, Array], steps: dict[int, float]) -> None:
-        columns, values = probe
         for row, step in steps.items():
-            self.matrix[row, columns] += step * values
+            self.add_to(row, *probe, step)
 
 
 H = TypeVar("H", bound=HingeParams)

@@ -23,7 +23,7 @@ class MarginLearner(Learner[P]):
 
     def corrections(self, scores: Array, y: int) -> Moves:
         """Nothing if the answer was right. Otherwise raise the true class and lower the one that won."""
-        answer = self.choose(scores)
+        answer = self.choices(scores)
         if answer == y:
             return ()
         if self.setting.binary:

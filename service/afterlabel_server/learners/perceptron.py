@@ -47,10 +47,11 @@ class Perceptron(AveragingLearner[PerceptronParams]):
         return self.per_class(self.served(self.weights.dot(x) + self.bias))
 
     def learn(self, x: Vector, y: int, weight: float) -> Array:
-        outputs = self.weights.dot(x) + self.bias
-        scores = current = self.per_class(self.served(outputs))
-        if self.params.average:
-            current = self.per_class(outputs[::2])
+        outputs = self.weights.dot(x)
+        outputs += self.bias
+        scores = current = self.per_class(outputs[::2] if self.average else outputs)
+        if self.average:
+            scores = self.per_class(self.served(outputs))
         if moves := self.corrections(current, y):
             columns, values = entries(x)
             if self.params.bias and self.bias_step < 1:
@@ -59,13 +60,13 @@ class Perceptron(AveragingLearner[PerceptronParams]):
             for function, sign in moves:
                 row, step = self.stride * function, sign * weight * self.params.eta
                 self._add(row, columns, values, step)
-                if self.params.average:
+                if self.average:
                     self._add(row + 1, columns, values, step * self.seen)
         self.seen += 1
         return scores
 
     def _add(self, row: int, columns: Array | slice, values: Array, step: float) -> None:
-        self.weights.matrix[row, columns] += step * values
+        self.weights.add_to(row, columns, values, step)
         self.bias[row] += step * self.bias_step
 
     def max_bytes(self, dim: int, classes: int) -> int:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.linalg.blas import daxpy
 
 from afterlabel_server.features.vectors import Array, Sparse, Vector
 from afterlabel_server.learners.base import State, grown, roomy
@@ -35,8 +36,14 @@ class Weights:
         if isinstance(x, Sparse):
             sums = self.matrix[:, x.indices] @ x.values.astype(np.float64)
         else:
-            sums = self.matrix @ x.astype(np.float64)
+            sums = self.matrix.dot(x.astype(np.float64))  # `@` takes longer to get to BLAS
         return sums
+
+    def add_to(self, row: int, columns: Array | slice, values: Array, step: float) -> None:
+        if isinstance(columns, slice):
+            daxpy(values, self.matrix[row], len(values), step)
+        else:
+            self.matrix[row, columns] += step * values
 
     def state(self) -> State:
         # The spare room is saved too: the layout decides how BLAS rounds.

@@ -6,6 +6,7 @@ a fit of the log loss, that gives one wild example no more say than any other.
 """
 
 import math
+from collections.abc import Sequence
 from typing import Annotated
 
 import numpy as np
@@ -42,6 +43,7 @@ class Calibrator:
         self._scale, self._power, self._level = 0.0, 1.0, 0.0
         """The typical gap, the power, and the log of the sharpness."""
         self._seen = self._fits = 0
+        self._due = 1
         self._gaps: Array = np.zeros((0, 0))
         """For each class and recent example, how far its score lay below the best."""
         self._truths: list[int] = []
@@ -50,10 +52,16 @@ class Calibrator:
         self._bins: Array = np.zeros((3, BINS))
         """Answers, their summed confidence, and those that were right."""
 
+    @property
+    def room(self) -> int:
+        """How many examples `observe` may be given at once. Until the last of them, `probabilities` stays as it is."""
+        return self._due - self._seen
+
     def probabilities(self, scores: Array) -> Array:
-        gaps = scores.max() - scores
-        scale = self._scale or max(float(gaps.max()), 1 / _FAR)
-        return self._shares(_spread(gaps, scale, self._power), self._level)
+        """A row for each example."""
+        gaps = (scores.max(axis=1, keepdims=True) - scores).T
+        scale = self._scale or np.maximum(gaps.max(axis=0), 1 / _FAR)
+        return self._shares(_spread(gaps, scale, self._power), self._level).T
 
     def _shares(self, spreads: Array, level: float) -> Array:
         """Classes run along the first axis."""
@@ -63,23 +71,28 @@ class Calibrator:
         odds /= odds.sum(axis=0)
         return odds
 
-    def observe(self, scores: Array, truth: int, choice: int) -> None:
-        if self._waiting and len(scores) != len(self._waiting[0]):
+    def observe(self, scores: Array, truths: Sequence[int], choices: Sequence[int]) -> None:
+        """Takes in the scores that examples got before they were learned, a row for each."""
+        count, classes = scores.shape
+        if classes < 2 or not count:
+            return
+        if self._waiting and classes != self._waiting[0].shape[1]:
             self._take_waiting()
         self._waiting.append(scores)
-        self._truths.append(truth)
-        self._choices.append(choice)
-        self._seen += 1
-        # Often while the scale of the scores still moves fast, and always by count, never by arrival.
-        if len(self._waiting) >= min(_BLOCK, self._seen // 8):
+        self._truths += truths
+        self._choices += choices
+        self._seen += count
+        if self._seen >= self._due:
             self._take_waiting()
             self._fit()
+            # Often while the scale of the scores still moves fast, and always by count, never by arrival.
+            settled = min(max(self._seen // _BLOCK, _BLOCK), _window(classes) // 2)
+            self._due = self._seen + max(min(self._seen // 8, settled), 1)
 
     def _take_waiting(self) -> None:
-        scores = np.array(self._waiting).T
+        scores = np.concatenate(self._waiting).T
         classes, new = scores.shape
-        window = min(1024, max(128, 8192 // classes))
-        old = self._gaps[:, new - window :]
+        old = self._gaps[:, max(self._gaps.shape[1] + new - _window(classes), 0) :]
         gaps = np.full((classes, old.shape[1] + new), _FAR)
         gaps[: len(old), : old.shape[1]] = old
         gaps[:, -new:] = scores.max(axis=0) - scores
@@ -159,22 +172,27 @@ class Calibrator:
 
     def state(self) -> State:
         return {
-            "fit": [self._seen, self._fits, self._scale, self._power, self._level],
+            "fit": [self._seen, self._due, self._fits, self._scale, self._power, self._level],
             "gaps": self._gaps,
             "answers": np.array([self._truths, self._choices], np.int16),
             "offsets": self._offsets,
             "bins": self._bins,
-            "waiting": np.array(self._waiting),
+            "waiting": np.concatenate(self._waiting) if self._waiting else None,
         }
 
     def restore(self, state: State) -> None:
-        self._seen, self._fits, self._scale, self._power, self._level = state["fit"]
+        self._seen, self._due, self._fits, self._scale, self._power, self._level = state["fit"]
         self._gaps = state["gaps"]
         self._truths, self._choices = state["answers"].tolist()
         self._offsets, self._bins = state["offsets"], state["bins"]
-        self._waiting = list(state["waiting"])
+        self._waiting = [] if state["waiting"] is None else [state["waiting"]]
 
 
-def _spread(gaps: Array, scale: float, power: float) -> Array:
-    ratios: Array = np.minimum(gaps, min(1e6 * scale, _FAR)) / scale
+def _window(classes: int) -> int:
+    """How many of the latest examples a fit looks at."""
+    return min(1024, max(128, 8192 // classes))
+
+
+def _spread(gaps: Array, scale: float | Array, power: float) -> Array:
+    ratios: Array = np.minimum(gaps, 1e6 * scale) / scale
     return ratios if power == 1 else ratios**power

@@ -78,9 +78,11 @@ class Challenger:
         except Problem as problem:
             self.failure = problem.detail
             return
-        scores = pipeline.try_to_learn(x, truth, weight)
+        scores, _ = pipeline.learn([x], [truth], [weight])
         if champion_right is not None:
-            right = scores is not None and pipeline.judge(scores, truth) == truth
+            choices = pipeline.learner.choices(scores).tolist()
+            pipeline.calibrator.observe(scores, [truth], choices)
+            right = choices == [truth]
             self._recent[self._counts.sum() % RECENT] = outcome = champion_right + 2 * right
             self._counts[outcome] += 1
 

@@ -3,11 +3,13 @@
 Each example, correction and edit takes one version. A note takes none.
 """
 
+from collections.abc import Iterator
 from typing import Literal
 
 import msgspec
 from msgspec import Struct
 
+from afterlabel_server.features.matrix import Matrix
 from afterlabel_server.features.packed import Packed
 from afterlabel_server.model.labels import Label
 
@@ -22,6 +24,10 @@ class Attached(Struct, array_like=True, frozen=True, gc=False):
     thumbnail: bytes = b""
 
 
+def as_json(metadata: bytes) -> msgspec.Raw:
+    return msgspec.Raw(metadata or b"null")
+
+
 class Example(Struct, array_like=True, gc=False):
     id: Id | None
     features: Packed
@@ -31,6 +37,32 @@ class Example(Struct, array_like=True, gc=False):
     """Whether a prediction came first. If not, the example is scored when it is applied."""
     served: Label | None
     attached: Attached | None = None
+
+
+class Table(Struct, gc=False):
+    """Examples that had no prediction and have no attachments, by column. It reads like a list of them."""
+
+    features: Matrix
+    labels: list[Label]
+    """Those that occur."""
+    which: list[int]
+    """Each row's place in `labels`."""
+    ids: list[Id] = []
+    weights: list[float] = []
+
+    def __len__(self) -> int:
+        return len(self.which)
+
+    def __getitem__(self, row: int) -> Example:
+        return next(self.rows(row, row + 1))
+
+    def __iter__(self) -> Iterator[Example]:
+        return self.rows(0, len(self))
+
+    def rows(self, start: int, end: int) -> Iterator[Example]:
+        for row, features in enumerate(self.features.packed(start, end), start):
+            id, weight = self.ids[row] if self.ids else None, self.weights[row] if self.weights else 1.0
+            yield Example(id, features, self.labels[self.which[row]], weight, False, None)
 
 
 class Correction(Struct, array_like=True, gc=False):
@@ -47,7 +79,7 @@ class Correction(Struct, array_like=True, gc=False):
 class Labelled(Struct, array_like=True, tag="labelled", gc=False):
     at: int
     source: str | None
-    examples: list[Example]
+    examples: list[Example] | Table
     corrections: list[Correction] = []
     by: str | None = None
 

@@ -1,5 +1,7 @@
 """Counts of right and wrong answers, in bounded memory, and the reports made from them."""
 
+from collections import Counter
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Annotated, Any
 
@@ -73,18 +75,19 @@ class Tally:
         for counts in self._support, self._answered, self._hits:
             counts += [0] * (classes - len(counts))
 
-    def add(self, truth: int, answer: int) -> None:
-        self.labelled += 1
-        self._support[truth] += 1
-        if answer != NO_ANSWER:
-            self._answered[answer] += 1
-        if answer == truth:
-            self._hits[truth] += 1
-            return
-        self.mistakes += 1
-        cell = truth, answer
-        if cell in self._cells or len(self._cells) < _CELLS:
-            self._cells[cell] = self._cells.get(cell, 0) + 1
+    def add(self, truths: Sequence[int], answers: Sequence[int]) -> None:
+        self.labelled += len(truths)
+        for cell, count in Counter(zip(truths, answers, strict=True)).items():
+            truth, answer = cell
+            self._support[truth] += count
+            if answer != NO_ANSWER:
+                self._answered[answer] += count
+            if answer == truth:
+                self._hits[truth] += count
+                continue
+            self.mistakes += count
+            if cell in self._cells or len(self._cells) < _CELLS:
+                self._cells[cell] = self._cells.get(cell, 0) + count
 
     def figures(self, labels: list[Label]) -> dict[str, Any]:
         """The fields of an `Evaluation`, but for its version."""
@@ -136,23 +139,21 @@ class Progress:
     def __init__(self) -> None:
         self._labelled = 0
         self._mistakes = 0
-        self._recent = bytearray()
+        self._recent = b""
         self._step = 1
         self._curve: list[int] = []
         """The mistakes so far after each `_step` labels."""
 
-    def add(self, wrong: bool) -> None:
-        if self._labelled < RECENT:
-            self._recent.append(wrong)
-        else:
-            self._recent[self._labelled % RECENT] = wrong
-        self._labelled += 1
-        self._mistakes += wrong
-        if self._labelled % self._step == 0:
-            self._curve.append(self._mistakes)
+    def add(self, wrong: bytes) -> None:
+        """Each byte is 1 for a wrong answer, and 0 for a right one."""
+        while (end := (len(self._curve) + 1) * self._step - self._labelled) <= len(wrong):
+            self._curve.append(self._mistakes + wrong.count(1, 0, end))
             if len(self._curve) == _POINTS:
                 self._curve = self._curve[1::2]
                 self._step *= 2
+        self._labelled += len(wrong)
+        self._mistakes += wrong.count(1)
+        self._recent = (self._recent + wrong)[-RECENT:]
 
     def recent(self) -> Score:
         labelled, mistakes = len(self._recent), self._recent.count(1)
@@ -169,11 +170,11 @@ class Progress:
     def state(self) -> State:
         return {
             "counts": [self._labelled, self._mistakes, self._step],
-            "recent": np.array(self._recent, np.uint8),
+            "recent": np.frombuffer(self._recent, np.uint8),
             "curve": np.array(self._curve, np.int64),
         }
 
     def restore(self, state: State) -> None:
         self._labelled, self._mistakes, self._step = state["counts"]
-        self._recent = bytearray(state["recent"])
+        self._recent = state["recent"].tobytes()
         self._curve = state["curve"].tolist()

@@ -1,7 +1,6 @@
 """A model: the fold of its log. Its state depends on the entries and their order, and on nothing else."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -10,34 +9,21 @@ from afterlabel_server.features.packed import Packed
 from afterlabel_server.features.vectors import Array
 from afterlabel_server.learners import State
 from afterlabel_server.model import entries
+from afterlabel_server.model.answers import Answer, Answers, overruled, probabilities
 from afterlabel_server.model.challenger import Challenger
 from afterlabel_server.model.checkpoint import arrays_in, packed, unpacked
 from afterlabel_server.model.drift import Drift
-from afterlabel_server.model.entries import Example, Labelled, LogEntry, Threshold
+from afterlabel_server.model.entries import Example, Labelled, LogEntry, Table, Threshold
 from afterlabel_server.model.labels import Classes, Label, Naming, key
 from afterlabel_server.model.ledger import Ledger
-from afterlabel_server.model.metrics import NO_ANSWER, Progress, Tally
+from afterlabel_server.model.metrics import Progress, Tally
 from afterlabel_server.model.offers import Offers
 from afterlabel_server.model.pipeline import Pipeline
 from afterlabel_server.model.recipe import load_recipe
 from afterlabel_server.model.revision import Revision
 from afterlabel_server.model.schema import Growth, Schema
 from afterlabel_server.model.spec import Spec
-from afterlabel_server.problems import Problem
-
-
-class Outcome(NamedTuple):
-    label: Label
-    predicted: Label | None
-    correct: bool
-    new_class: bool
-    version: int
-
-
-class Answer(NamedTuple):
-    choice: int
-    scores: Array
-    probabilities: Array | None
+from afterlabel_server.model.teaching import Outcome, Teaching
 
 
 def is_opaque(state: State) -> bool:
@@ -98,43 +84,30 @@ class Model:
                 if challenger.live:
                     challenger.resize(schema.dim, schema.width, schema.classes.labels)
 
-    def answer(self, features: Packed) -> Answer | None:
+    def scores(self, features: Packed) -> Array | None:
         """None while no class is known. Changes nothing."""
-        self.schema.check(features)
-        self.pipeline.check(features.vector(), len(self.labels))
-        hidden = self.schema.classes.hidden
-        if len(self.labels) == len(hidden):
+        schema, classes = self.schema, self.schema.classes
+        schema.check(features)
+        x = features.vector()
+        self.pipeline.check(x, len(classes.labels))
+        if len(classes.labels) == len(classes.hidden):
             return None
-        pipeline = self.pipeline if self.schema.width else self._untaught(features)
-        scores = pipeline.scores(self.schema.fit(features))
-        probabilities = self._probabilities(scores) if len(scores) - len(hidden) > 1 else None
-        return Answer(self._decide(scores, pipeline.learner.choose(scores)), scores, probabilities)
+        return (self.pipeline if schema.width else self._untaught(features)).scores(schema.fit(x))
 
-    def _probabilities(self, scores: Array) -> Array:
-        if not (hidden := self.schema.classes.hidden):
-            return self.pipeline.calibrator.probabilities(scores)
-        scores = scores.copy()
-        scores[hidden] = scores.min()
-        shares = self.pipeline.calibrator.probabilities(scores)
-        shares[hidden] = 0
-        return shares / float(shares.sum())
+    def answers(self, rows: list[Array]) -> Answers:
+        """From what `scores` gave for some examples."""
+        scores, pipeline = np.array(rows), self.pipeline
+        choices = self.overruled(pipeline.learner.choices(scores).tolist(), scores)
+        return Answers(choices, scores, probabilities(scores, pipeline.calibrator, self.schema.classes))
 
-    def _decide(self, scores: Array, choice: int) -> int:
-        """The learner's choice, unless a threshold or a retired class overrules it."""
-        classes = self.schema.classes
-        if self.threshold is None and not classes.hidden:
-            return choice
-        barred = classes.hidden
-        watched = classes.exact(self.threshold.label) if self.threshold else None
-        if self.threshold and watched is not None and watched not in barred and len(scores) - len(barred) > 1:
-            if self._probabilities(scores)[watched] >= self.threshold.probability:
-                return watched
-            barred = [*barred, watched]
-        if choice not in barred:
-            return choice
-        others = scores.copy()
-        others[barred] = -np.inf
-        return int(others.argmax())
+    def answer(self, features: Packed) -> Answer | None:
+        if (scores := self.scores(features)) is None:
+            return None
+        (choice,), _, shares = self.answers([scores])
+        return Answer(choice, scores, None if shares is None else shares[0])
+
+    def overruled(self, choices: list[int], scores: Array) -> list[int]:
+        return overruled(choices, scores, self.pipeline.calibrator, self.schema.classes, self.threshold)
 
     def _untaught(self, features: Packed) -> Pipeline:
         """Stands in while classes are declared but no label has fixed the number of features."""
@@ -151,13 +124,16 @@ class Model:
             self._start_challengers(revision)
         self.ledger.apply(entry)
         if isinstance(entry, Labelled):
-            numbered = list(enumerate(entry.examples, before + 1))
+            teaching = Teaching(self, entry.at)
             if revision:
-                revised = (
-                    (version, self.revised(version, entry, each, revision)) for version, each in numbered
-                )
-                numbered = [(version, each) for version, each in revised if each]
-            return [self._learn(version, entry.at, example) for version, example in numbered]
+                numbered = enumerate(entry.examples, before + 1)
+                revised = ((at, self.revised(at, entry, each, revision)) for at, each in numbered)
+                teaching.examples((version, each) for version, each in revised if each)
+            elif isinstance(entry.examples, Table):
+                teaching.table(entry.examples, before)
+            else:
+                teaching.examples(enumerate(entry.examples, before + 1))
+            return teaching.outcomes
         if isinstance(entry, entries.Offered):
             self.offers.apply(entry)
         elif isinstance(entry, entries.Fixed):
@@ -191,7 +167,7 @@ class Model:
                 label = revision.merged(self.version, edit.label) if revision else edit.label
                 schema.classes = schema.classes.with_retired(edit.label, False)
                 if schema.classes.exact(label) is None and not self.setting.binary:
-                    self._grow(Growth(schema.dim, schema.width, label), self.version)
+                    self.grow(Growth(schema.dim, schema.width, label), self.version)
             case entries.Renamed():
                 schema.classes = schema.classes.renamed(edit.label, edit.to)
             case entries.Retired():
@@ -207,48 +183,7 @@ class Model:
             case entries.Promoted() if (found := self.challengers.get(edit.challenger)) and found.live:
                 self.pipeline = found.swap(self.pipeline)
 
-    def _learn(self, version: int, at: int, example: Example) -> Outcome:
-        classes = self.schema.classes
-        try:
-            truth, growth = self.schema.admit(example.features, example.label, self.pipeline)
-        except Problem:
-            self.skipped_updates += 1
-            return Outcome(example.label, example.served, False, False, version)
-        new_class = truth == len(classes)
-        # The answer from before the class existed; afterwards its untaught score might win by chance.
-        current = answer = self._before(example.features) if new_class else NO_ANSWER
-        if growth:
-            self._grow(growth, version)
-        x = example.features.vector()
-        scores = self.pipeline.try_to_learn(x, truth, example.weight)
-        if scores is None:
-            self.skipped_updates += 1
-        elif not new_class:
-            current = self.pipeline.judge(scores, truth)
-            answer = self._decide(scores, current)
-        for challenger in self.challengers.values():
-            if challenger.live:
-                challenger.learn(x, truth, example.weight, None if new_class else current == truth)
-        self.update_mistakes += current != truth
-        if example.joined:
-            served = None if example.served is None else classes.exact(example.served)
-            answer = NO_ANSWER if served is None else served
-        wrong = answer != truth
-        self.tally.add(truth, answer)
-        self.progress.add(wrong)
-        if not (self.offers.open and self.offers.close(example.id, wrong)):
-            self.drift.add(wrong, version, at, self.tally.labelled)
-        predicted = None if answer == NO_ANSWER else classes.shown[answer]
-        return Outcome(classes.shown[truth], predicted, not wrong, new_class, version)
-
-    def _before(self, features: Packed) -> int:
-        try:
-            answer = self.answer(features)
-        except Problem:
-            return NO_ANSWER
-        return answer.choice if answer else NO_ANSWER
-
-    def _grow(self, growth: Growth, version: int) -> None:
+    def grow(self, growth: Growth, version: int) -> None:
         self.schema.grow(growth)
         self.born += [version - 1] * (len(self.labels) - len(self.born))
         self._resize()

@@ -1,7 +1,10 @@
 """A recipe at work: transforms, class weights, the learner and its calibration."""
 
 import logging
+from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from afterlabel_server import limits
 from afterlabel_server.features.vectors import Array, Vector
@@ -74,8 +77,30 @@ class Pipeline:
             x = transform.apply(x)
         return self.learner.scores(x)
 
-    def learn(self, x: Vector, y: int, weight: float) -> Array:
-        """Returns what `scores` gave just before."""
+    def learn(
+        self, xs: Sequence[Vector] | Array, ys: Sequence[int], weights: Sequence[float]
+    ) -> tuple[Array, list[int]]:
+        """What `scores` gave just before each update, and the rows left out because theirs failed."""
+        plain = not self.transforms and self.recipe.class_weight is None
+        learn = self.learner.learn if plain else self._learn_dressed
+        rows = []
+        for x, y, weight in zip(xs, ys, weights, strict=True):
+            try:
+                rows.append(learn(x, y, weight))
+            except MemoryError:
+                raise  # another worker would not have skipped this example
+            except Exception as error:  # it must not block the labels after it
+                if not isinstance(error, NotFinite):
+                    log.exception("The learner failed on a label, which is skipped")
+                rows.append(np.full(self.learner.classes, np.nan))
+        scores = np.array(rows)
+        # Calibration would fail on the others, in every worker that applies this entry.
+        if scores.max() < np.inf:
+            return scores, []
+        sound = scores.max(axis=1) < np.inf
+        return scores[sound], np.flatnonzero(~sound).tolist()
+
+    def _learn_dressed(self, x: Vector, y: int, weight: float) -> Array:
         inputs = []
         for transform in self.transforms:
             inputs.append(x)
@@ -90,26 +115,6 @@ class Pipeline:
         self._counts[y] += 1
         self._seen += 1
         return scores
-
-    def try_to_learn(self, x: Vector, y: int, weight: float) -> Array | None:
-        """None if the update failed, which must not block the labels after it."""
-        try:
-            scores = self.learn(x, y, weight)
-            # Calibration would fail on these, in every worker that applies this entry.
-            return scores if scores.max() < float("inf") else None
-        except MemoryError:
-            raise  # another worker would not have skipped this example
-        except Exception as error:
-            if not isinstance(error, NotFinite):
-                log.exception("The learner failed on a label, which is skipped")
-            return None
-
-    def judge(self, scores: Array, truth: int) -> int:
-        """The learner's choice from scores that it gave before it knew the truth. Calibration learns from it."""
-        choice = self.learner.choose(scores)
-        if len(scores) > 1:
-            self.calibrator.observe(scores, truth, choice)
-        return choice
 
     def describe(self, limit: int) -> dict[str, Any]:
         return self.learner.describe(limit) if self._counts else {}

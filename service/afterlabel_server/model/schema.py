@@ -53,9 +53,8 @@ class Schema:
                 f"{features.reach() - 1}; this model's indices run from 0 to {self.dim - 1}.",
             )
 
-    def fit(self, features: Packed) -> Vector:
+    def fit(self, x: Vector) -> Vector:
         """Checked features as the learner takes them, without those that no label has reached yet."""
-        x = features.vector()
         if self.dim is None and self.width and isinstance(x, Sparse):
             end = np.searchsorted(x.indices, self.width)
             return Sparse(x.indices[:end], x.values[:end])

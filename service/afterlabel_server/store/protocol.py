@@ -183,8 +183,8 @@ class Store(Protocol):
     async def list_pending(self, name: str, after: bytes, count: int) -> tuple[list[bytes], bytes | None]:
         """About `count` keys of pending values, and what to give as `after` for more. A key may come twice."""
 
-    async def stage(self, name: str, blob_id: bytes, index: int, chunk: bytes, now: int) -> None:
-        """Add a chunk to an unpublished blob. Does nothing if the model is gone."""
+    async def stage(self, name: str, blob_id: bytes, index: int, chunks: list[bytes], now: int) -> None:
+        """Add chunks from this index on to an unpublished blob. Does nothing if the model is gone."""
 
     async def chunk(self, name: str, blob_id: bytes, index: int) -> bytes | None: ...
 

@@ -234,8 +234,8 @@ class RedisStore(Store):
         after, flat = await self._run("scan", name, after or 0, count)
         return flat[::2], None if after == b"0" else after
 
-    async def stage(self, name: str, blob_id: bytes, index: int, chunk: bytes, now: int) -> None:
-        await self._run("stage", name, blob_id, index, chunk, now, grows=True)
+    async def stage(self, name: str, blob_id: bytes, index: int, chunks: list[bytes], now: int) -> None:
+        await self._run("stage", name, blob_id, index, now, *chunks, grows=True)
 
     async def chunk(self, name: str, blob_id: bytes, index: int) -> bytes | None:
         key = _keys(self._prefix, name)[_PARTS.index("chunks")]

@@ -188,13 +188,14 @@ class SqliteStore(Store):
         rows = await self._query(query, name, after, count)
         return [key for key, position in rows if not position], rows[-1][0] if len(rows) == count else None
 
-    async def stage(self, name: str, blob_id: bytes, index: int, chunk: bytes, now: int) -> None:
+    async def stage(self, name: str, blob_id: bytes, index: int, chunks: list[bytes], now: int) -> None:
         def work(db: Connection) -> None:
             rows = ModelRows.load(db, name)
             # Chunks count only in order, so a blob that lost one is never whole.
             if rows and rows.staged_size(blob_id) == index * CHUNK_BYTES:
-                db.execute("INSERT INTO chunks VALUES (?, ?, ?, ?)", (rows.id, blob_id, index, chunk))
-                blob = rows.id, blob_id, index * CHUNK_BYTES + len(chunk), now
+                numbered = [(rows.id, blob_id, *each) for each in enumerate(chunks, index)]
+                db.executemany("INSERT INTO chunks VALUES (?, ?, ?, ?)", numbered)
+                blob = rows.id, blob_id, index * CHUNK_BYTES + sum(map(len, chunks)), now
                 db.execute("INSERT OR REPLACE INTO blobs VALUES (?, ?, ?, ?, NULL, NULL)", blob)
 
         await self._call(Mode.WRITE, work)

@@ -65,11 +65,18 @@ class Spool:
         for place, id, label, form, dim, data in self._db.execute(f"SELECT * FROM examples ORDER BY {order}"):
             rows.append((place, _unpack(form, dim, data), msgspec.json.decode(label), id))
             size += len(data) // 4
-            if len(rows) == most or size >= 2 * BLOCK_CELLS:
-                yield Block(*map(list, zip(*rows, strict=True)))
+            if len(rows) == most or size >= 8 * BLOCK_CELLS:
+                yield _block(rows)
                 rows, size = [], 0
         if rows:
-            yield Block(*map(list, zip(*rows, strict=True)))
+            yield _block(rows)
+
+
+def _block(rows: list[tuple[Any, ...]]) -> Block:
+    block = Block(*map(list, zip(*rows, strict=True)))
+    if all(isinstance(each, np.ndarray) for each in block.features):
+        return block._replace(features=np.array(block.features))  # the SDK sends a matrix in one piece
+    return block
 
 
 @contextmanager

@@ -18,22 +18,32 @@ if position + #tail < head then return {tonumber(meta[5]), tail} end
 local first_head = head
 local pending_bytes, mark_bytes, log_bytes, blob_bytes = 0, 0, 0, 0
 
-local function put(key, stored, old)
+-- One command for many keys costs far less than one for each, but `unpack` fails at 8,000 values.
+local function call_for_all(command, key, values)
+  for from = 1, #values, 2000 do
+    call(command, key, unpack(values, from, math.min(from + 1999, #values)))
+  end
+end
+
+local stores, ordered, unordered, marked
+
+local function put(key, stored, is_pending, old)
   if old == nil then old = call('HGET', SLOTS, key) end
-  local is_pending = stored:sub(1, 8) == PENDING
   if old and old:sub(1, 8) == PENDING then
     pending_bytes = pending_bytes - slot_bytes(key, old)
-    if not is_pending then call('ZREM', ORDER, key) end
+    if not is_pending then unordered[#unordered + 1] = key end
   elseif old then
     mark_bytes = mark_bytes - slot_bytes(key, old)
   end
-  call('HSET', SLOTS, key, stored)
+  local n = #stores
+  stores[n + 1], stores[n + 2] = key, stored
   if is_pending then
     pending_bytes = pending_bytes + slot_bytes(key, stored)
-    call('ZADD', ORDER, now, key)
+    n = #ordered
+    ordered[n + 1], ordered[n + 2] = now, key
   else
     mark_bytes = mark_bytes + slot_bytes(key, stored)
-    call('RPUSH', MARKED, struct.pack('>dd', head, now) .. key)
+    marked[#marked + 1] = struct.pack('>dd', head, now) .. key
   end
 end
 
@@ -87,12 +97,18 @@ while at <= #parts do
         blob_bytes = blob_bytes - size
       end
     end
+    stores, ordered, unordered, marked = {}, {}, {}, {}
     for i = 0, pendings - 1 do
-      put(parts[at + i], ARGV[value_at + i], seen[parts[at + i]])
+      put(parts[at + i], ARGV[value_at + i], true, seen[parts[at + i]])
     end
+    local place = struct.pack('>d', head)
     for i = at + pendings, at + pendings + 2 * marks - 1, 2 do
-      put(parts[i], struct.pack('>d', head) .. parts[i + 1], seen[parts[i]])
+      put(parts[i], place .. parts[i + 1], false, seen[parts[i]])
     end
+    call_for_all('HSET', SLOTS, stores)
+    call_for_all('ZADD', ORDER, ordered)
+    call_for_all('ZREM', ORDER, unordered)
+    call_for_all('RPUSH', MARKED, marked)
   end
   at, value_at = at + pendings + 2 * marks, value_at + pendings
   results[#results + 1] = result
