@@ -21,6 +21,7 @@ TIMEOUT = 3.0
 DEADLINE = 4.0
 """The wait for a whole call, which may be queued behind others or behind a disk that hangs."""
 _GROUP = 64
+_NOW_OR_NEVER = portalocker.LOCK_EX | portalocker.LOCK_NB
 
 
 class Mode(Enum):
@@ -28,6 +29,9 @@ class Mode(Enum):
     WRITE = "BEGIN IMMEDIATE"
     ALONE = ""
     """Under the write lock but outside a transaction, as some pragmas require."""
+
+
+_MODES = tuple(Mode)
 
 
 class _Call(NamedTuple):
@@ -46,7 +50,7 @@ class _WriteLock:
         deadline = time.monotonic() + TIMEOUT
         while True:
             try:
-                portalocker.lock(self.file, portalocker.LOCK_EX | portalocker.LOCK_NB)
+                portalocker.lock(self.file, _NOW_OR_NEVER)
                 return
             except portalocker.LockException:
                 if time.monotonic() > deadline:
@@ -87,7 +91,7 @@ class Link:
             while len(waiting) < _GROUP and not self._calls.empty():
                 waiting.append(self._calls.get())
             calls = [call for call in waiting if call]
-            for mode in Mode:
+            for mode in _MODES:
                 if group := [call for call in calls if call.mode is mode and not call.future.done()]:
                     self._loop.call_soon_threadsafe(_answer, group, self._commit(mode, group))
             if None in waiting:
@@ -102,7 +106,8 @@ class Link:
             with nullcontext() if mode is Mode.READ else self._lock:
                 try:
                     self._db.execute(mode.value)
-                    outcomes = [self._attempt(call) for call in group]
+                    shared = mode is Mode.WRITE and len(group) > 1
+                    outcomes = [self._attempt(call, shared) for call in group]
                     self._db.commit()
                 finally:
                     self._db.rollback()
@@ -110,20 +115,21 @@ class Link:
             return [Unavailable(f"SQLite: {error}") for _ in group]
         return outcomes
 
-    def _attempt(self, call: _Call) -> Any:
+    def _attempt(self, call: _Call, shared: bool) -> Any:
         """A call that raises fails alone; an error of the database fails its whole group."""
-        saved = call.mode is Mode.WRITE
-        if saved:
+        if shared:
             self._db.execute("SAVEPOINT call")
         try:
             outcome = call.work(self._db)
         except sqlite3.Error:
             raise
         except Exception as error:
-            if saved:
+            if shared:
                 self._db.execute("ROLLBACK TO call")
+            elif call.mode is Mode.WRITE:
+                self._db.rollback()
             outcome = error
-        if saved:
+        if shared:
             self._db.execute("RELEASE call")
         return outcome
 
