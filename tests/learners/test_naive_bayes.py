@@ -41,3 +41,16 @@ def test_a_negative_count_is_refused_with_its_position():
         bayes("gaussian", 3, 2).check(x, 2)
         with pytest.raises(Problem, match=r"features\[2\] is negative"):
             bayes("multinomial", 3, 2).check(x, 2)
+
+
+@pytest.mark.parametrize("form", [sparse, frozen])
+def test_a_wide_gaussian_keeps_only_the_features_in_use_and_scores_the_same(form):
+    rows, labels = (part[:200] for part in digits())
+    columns = np.random.default_rng(0).permutation(20_000)[:64]
+    spread = np.zeros((200, 20_000))
+    spread[:, columns] = rows
+    narrow, wide = bayes("gaussian", 64, 10), bayes("gaussian", 20_000, 10)
+    scores = [wide.learn(form(frozen(x)), y, 1.0) for x, y in zip(spread, labels.tolist(), strict=True)]
+    np.testing.assert_allclose(scores, feed(narrow, rows, labels), atol=1e-9)
+    assert wide.likelihood.means.matrix.shape == (10, rows.any(axis=0).sum())
+    assert np.array(wide.describe(10**6)["means"])[:, columns].tolist() == narrow.describe(10**6)["means"]

@@ -5,7 +5,7 @@ import logging.config
 import os
 import signal
 import sys
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, ExitStack
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -35,8 +35,9 @@ def run(options: dict[str, Any]) -> None:
 
     # uvicorn raises the signal again after its shutdown; as an exit, that still removes the folder.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    with TemporaryDirectory(prefix="afterlabel-metrics-") as folder:
+    with ExitStack() as stack:
         if settings.workers > 1:
+            folder = stack.enter_context(TemporaryDirectory(prefix="afterlabel-metrics-"))
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
         config = _logging(settings)
         logging.config.dictConfig(config)

@@ -26,6 +26,13 @@ def dense(x: Vector, dim: int) -> Array:
     return full
 
 
+def non_zeros(x: Vector) -> Sparse:
+    if isinstance(x, Sparse):
+        return x
+    indices = np.flatnonzero(x).astype(np.int32)
+    return Sparse(indices, x[indices])
+
+
 def values(x: Vector) -> Array:
     """The stored values, which are all that a norm or a maximum needs."""
     return x.values if isinstance(x, Sparse) else x

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from afterlabel_server.features.vectors import Array, Sparse, Vector, dense
+from afterlabel_server.features.vectors import Array, Sparse, Vector, dense, non_zeros
 from afterlabel_server.learners.base import State, grown, roomy
 from afterlabel_server.learners.similarities import Similarity, against
 
@@ -69,10 +69,10 @@ class NonZeros:
 
     def fits(self, x: Vector, instead_of: int | None = None) -> bool:
         freed = 0 if instead_of is None else int(np.count_nonzero(self.slots == instead_of))
-        return len(self.values) - freed + len(_sparse(x).values) <= WIDE_VALUES
+        return len(self.values) - freed + len(non_zeros(x).values) <= WIDE_VALUES
 
     def put(self, slot: int, x: Vector) -> None:
-        x = _sparse(x)
+        x = non_zeros(x)
         kept = self.slots != slot if slot < self.count else slice(None)
         columns = self.columns[kept]
         at = columns.searchsorted(x.indices)
@@ -86,7 +86,7 @@ class NonZeros:
         return Sparse(self.columns[own], self.values[own])
 
     def compare(self, similarity: Similarity, x: Vector) -> Array:
-        x = _sparse(x)
+        x = non_zeros(x)
         starts = self.columns.searchsorted(x.indices)
         lengths = self.columns.searchsorted(x.indices, "right") - starts
         at = np.arange(lengths.sum()) + np.repeat(starts - (lengths.cumsum() - lengths), lengths)
@@ -147,10 +147,3 @@ def max_bytes(budget: int, dim: int) -> int:
         return budget * roomy(dim) * (8 if dim <= PRECISE else 4)
     # A matrix that was widened brings all of its values along.
     return 12 * max(min(budget * dim, WIDE_VALUES), budget * NARROW)
-
-
-def _sparse(x: Vector) -> Sparse:
-    if isinstance(x, Sparse):
-        return x
-    indices = np.flatnonzero(x).astype(np.int32)
-    return Sparse(indices, x[indices])

@@ -7,10 +7,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from afterlabel_server.features.vectors import Array, Sparse, Vector, dense, values
+from afterlabel_server.features.vectors import Array, Sparse, Vector, values
 from afterlabel_server.learners.base import Stateful, grown, roomy
 from afterlabel_server.learners.similarities import norm, product
 from afterlabel_server.learners.typical import Typical
+from afterlabel_server.learners.used import Used
 from afterlabel_server.learners.weights import Weights, listing
 
 WILD = 400.0
@@ -32,32 +33,40 @@ class Gaussian(Likelihood):
     """The overall variances touch every class, so they are brought up to date only at fixed counts."""
 
     learned = ("floor", "live", "offsets", "seen", "refresh_at")
-    parts = ("typical", "means", "squares", "precisions")
+    parts = ("typical", "means", "squares", "precisions", "used")
 
     def __init__(self, smoothing: float | None) -> None:
         super().__init__()
         self.smoothing = smoothing
         self.means, self.squares, self.precisions = Weights(), Weights(), Weights()
+        self.used = Used()
         self.floor: Array = np.zeros(0)
         self.live: Array = np.zeros(0)
         self.offsets: Array = np.zeros(0)
         self.seen = self.refresh_at = 0
 
     def resize(self, dim: int, classes: int) -> None:
-        for table in (self.means, self.squares, self.precisions):
-            table.resize(classes, dim)
-        self.floor, self.live = grown(self.floor, dim, fill=1.0), grown(self.live, dim)
+        self.used.resize(dim)
         self.offsets = grown(self.offsets, classes)
+        self._make_room()
+
+    def _make_room(self) -> None:
+        width = self.used.count
+        for table in (self.means, self.squares, self.precisions):
+            table.resize(len(self.offsets), width)
+        self.floor, self.live = grown(self.floor, width, fill=1.0), grown(self.live, width)
 
     def logs(self, x: Vector, masses: Array) -> Array:
-        gaps = self.means.matrix - dense(x, len(self.live)).astype(np.float64)
+        gaps = self.means.matrix - self.used.of(x).astype(np.float64)
         gaps *= gaps
         logs: Array = self.offsets - np.vecdot(gaps, self.precisions.matrix)
         return logs
 
     def add(self, x: Vector, y: int, weight: float, masses: Array) -> None:
+        if self.used.take_in(x):
+            self._make_room()
         mass, mean = masses.item(y), self.means.matrix[y]
-        gap = dense(x, len(mean)) - mean
+        gap = self.used.of(x) - mean
         mean += gap * (weight / mass)
         gap *= gap
         self.squares.matrix[y] += gap * (weight * (1 - weight / mass))
@@ -83,11 +92,12 @@ class Gaussian(Likelihood):
         self.offsets[y] = -self.live.dot(np.log(variances))
 
     def max_bytes(self, dim: int, classes: int) -> int:
-        return 3 * Weights.max_bytes(classes, dim) + 16 * dim + 8 * classes
+        return 3 * Weights.max_bytes(classes, dim) + 20 * dim + 8 * classes
 
     def describe(self, masses: Array, limit: int) -> dict[str, Any]:
         variances = self.squares.matrix / np.where(masses, masses, 1)[:, None]
-        return {"means": listing(self.means.matrix, limit // 2), "variances": listing(variances, limit // 2)}
+        tables = {"means": self.means.matrix, "variances": variances}
+        return {name: listing(self.used.spread(rows), limit // 2) for name, rows in tables.items()}
 
 
 class Counting(Likelihood):
