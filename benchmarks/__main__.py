@@ -30,6 +30,7 @@ from benchmarks import (
     repair,
     rivals,
     sizing,
+    stages,
     throughput,
 )
 from benchmarks.data import Data, MissingData
@@ -40,6 +41,7 @@ from benchmarks.report import Figure, progress, show
 BENCHMARKS: dict[str, Callable[[Data, bool], Iterator[Figure]]] = {
     "throughput": throughput.run,
     "bulk": bulk.run,
+    "stages": stages.run,
     "rivals": rivals.run,
     "clients": clients.run,
     "grid": grid.run,

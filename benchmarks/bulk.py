@@ -35,6 +35,8 @@ def run(data: Data, quick: bool) -> Iterator[Figure]:
     images = data.fashion("train", 2000 if quick else None)
     text, arrays = _write_text(data.scratch / "all.vw", images), data.scratch / "all.npz"
     one_row = _write_text(data.scratch / "one.vw", images[:1])
+    # The same text to three digits, but no palette holds these, as none holds an embedding.
+    floats = images.rows * np.random.default_rng(0).uniform(0.9999, 1, images.rows.shape)
     np.savez(arrays, X=images.rows.astype(np.float32), y=images.labels)
 
     with service.running("Redis") as server, Client(server.url) as client:
@@ -54,15 +56,19 @@ def run(data: Data, quick: bool) -> Iterator[Figure]:
             ),
             "Vowpal Wabbit": partial(timed, _wabbit, text, len(images)),
             "Vowpal Wabbit on one row": partial(timed, _wabbit, one_row, 1),
+            "learn_many, any floats": partial(
+                ours, lambda model: model.learn_many(floats, images.labels, progress=False)
+            ),
             "afterlabel learn": partial(
                 ours, lambda _: execute(service.COMMAND, "learn", "bulk", arrays, "--url", server.url)
             ),
         }
-        seconds = in_turn(runs, 1 if quick else 3)
+        seconds = in_turn(runs, 1 if quick else 5)
 
     for name, each in seconds.items():
         yield Figure(f"Seconds: {name}", median(each), ".2f")
-    sdk, wabbit, start, command = seconds.values()
+    sdk, wabbit, start, general, command = seconds.values()
     yield ratio(f"Speed on {len(images):,} rows: learn_many / Vowpal Wabbit", wabbit, sdk, at_least=2)
     yield ratio("  leaving out Vowpal Wabbit's start-up", np.subtract(wabbit, start), sdk)
+    yield ratio("Speed: learn_many, any floats / Vowpal Wabbit", wabbit, general)
     yield ratio("Speed: afterlabel learn / Vowpal Wabbit", wabbit, command, "from .npz, shuffled, with ids")
