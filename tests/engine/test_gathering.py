@@ -1,14 +1,18 @@
 """Single requests that wait together become one job, in which each must fare as it would alone."""
 
 import asyncio
+from functools import partial
 
 import numpy as np
 import pytest
 from msgspec.structs import replace
 
+from afterlabel_server.engine import edits
 from afterlabel_server.engine.feedback import Terms
 from afterlabel_server.engine.joining import Lesson
+from afterlabel_server.features.matrix import Matrix
 from afterlabel_server.features.packed import pack_dense
+from afterlabel_server.model.entries import Table
 from afterlabel_server.model.spec import Spec
 from afterlabel_server.problems import Problem
 
@@ -64,3 +68,24 @@ async def test_labels_that_wait_together_share_an_entry_but_keep_their_sources(w
     assert (await engine.store.info("m")).head == 2
     lines = b"".join([chunk async for chunk in await engine.history("m", source="y", features=False)])
     assert [f'"id":{id},'.encode() in lines for id in range(8)] == [False, True] * 4
+
+
+@pytest.mark.parametrize("rows", [0, 2, 300])
+async def test_a_worker_that_is_behind_learns_no_label_of_a_retired_class(worker, rows):
+    behind, other = await worker(), await worker()
+    await behind.create("m", Spec(learner="perceptron"))
+    await behind.feedback_many("m", [Lesson(None, ROWS[0], label) for label in "abc"])
+    await other.repairs.edit("m", partial(edits.retire_class, label="c"), edits.Caller())
+    table = Table(Matrix(ROWS[0].values * rows, 4), ["c"], [0] * rows)
+    teaching = behind.feedback_many("m", table) if rows else behind.feedback("m", Lesson(None, ROWS[0], "c"))
+    assert await outcome(teaching) == "unknown_class"
+
+
+async def test_short_labels_for_large_predictions_get_an_entry_each(worker):
+    asked, told = await worker(), await worker()
+    await asked.create("m", Spec(learner="perceptron"))
+    for id in range(8):
+        await asked.predict("m", pack_dense(np.full(50_000, float(id)), "features"), id)
+    answers = await asyncio.gather(*[told.feedback("m", Lesson(id, None, "a")) for id in range(8)])
+    assert sorted(answer.version for answer in answers) == list(range(1, 9))
+    assert (await told.store.info("m")).head == 8

@@ -1,5 +1,7 @@
 import base64
 import json
+import subprocess
+import sys
 from decimal import Decimal
 
 import numpy as np
@@ -110,7 +112,19 @@ def test_pixels_travel_as_a_byte_each(scaled):
 
 def test_an_iterator_that_outlasts_a_matrix_is_refused():
     with pytest.raises(InvalidRequest, match="features ended after 3 rows"):
-        list(_batching.Table({"features": np.eye(3), "labels": iter("abcd")}))
+        next(iter(_batching.Table({"features": np.eye(3), "labels": iter("abcd")})))
+
+
+def test_a_matrix_is_cut_in_a_thread_that_outlives_the_main_one():
+    program = """if True:
+        import threading, numpy
+        from afterlabel._batching import Table
+        def late():
+            threading.main_thread().join()
+            print(len(list(Table({"features": numpy.ones((25_000, 1))}))))
+        threading.Thread(target=late).start()
+    """
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "3"
 
 
 def test_an_iterator_that_ends_early_is_refused():

@@ -123,6 +123,12 @@ async def test_strict_and_schema_conditions(store):
     assert not (await store.exchange("m", START, [entry(schema=True)], 1)).results[0].applied
 
 
+async def test_a_guarded_change_yields_to_a_schema_entry_but_is_none(store):
+    changes = [entry(guarded=True), entry(guarded=True), entry(schema=True), entry(guarded=True)]
+    reply = await store.exchange("m", START, changes, 1)
+    assert [result.applied for result in reply.results] == [True, True, True, False]
+
+
 async def test_a_cursor_from_another_history_is_refused(store):
     cursor = await append(store, START, entry())
     head = await append(store, cursor, entry())

@@ -1,10 +1,12 @@
 """Cut input of any length into batches, and keep row numbers relative to the whole of it."""
 
+import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cache, partial
 from itertools import islice, zip_longest
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from msgspec import Raw
@@ -15,6 +17,7 @@ from ._wire import encode, invalid
 from .errors import AfterlabelError, InvalidRequest
 from .results import RowError
 
+T = TypeVar("T")
 MAX_ROWS = 10_000
 MAX_BYTES = 4 << 20
 MAX_IMAGES = 32  # a few seconds of the slowest descriptors
@@ -46,6 +49,8 @@ class Batch:
 class Table:
     """Parallel columns, named as in the request. They are read once, a batch at a time."""
 
+    short_answers = True
+
     def __init__(self, required: dict[str, Any], **optional: Any) -> None:
         columns = required | {name: values for name, values in optional.items() if values is not None}
         opened = {name: _inputs.rows(values, name) for name, values in columns.items()}
@@ -71,30 +76,30 @@ class Table:
 
     def _in_blocks(self, matrix: NDArray[Any]) -> Iterator[Batch]:
         """A thread encodes the next block while the server has this one."""
-        from concurrent.futures import ThreadPoolExecutor
+        others = {name: iter(values) for name, values in self._columns.items() if name != "features"}
+        usual = max(MAX_BYTES * 3 // 16 // matrix.shape[1], 1)
 
         def rows(start: int, end: int) -> NDArray[Any]:
             return matrix[self._order[start:end] if self._order else slice(start, end)]
 
-        others = {name: iter(values) for name, values in self._columns.items() if name != "features"}
-        usual = max(MAX_BYTES * 3 // 16 // matrix.shape[1], 1)
         start, end, quick = 0, min(usual, MAX_ROWS, len(matrix)), False
         features = _matrix.encode(rows(start, end))
-        with ThreadPoolExecutor(1) as pool:
-            while start < end:
-                # A palette makes room for four times the rows, which a slow learner would take too long over.
-                step = 4 * usual if quick and features and "palette" in features else usual
-                after = min(end + min(step, MAX_ROWS), len(matrix))
-                coming = pool.submit(_matrix.encode, rows(end, after)) if after > end else None
-                columns = {name: list(islice(values, end - start)) for name, values in others.items()}
-                began = time.monotonic()
-                if batch := self._block(start, end, features, columns):
-                    yield batch
-                else:
-                    yield from self._row_by_row({"features": rows(start, end), **columns}, start)
-                quick = time.monotonic() - began < QUICK_SECONDS
-                start, end, features = end, after, coming.result() if coming else None
-        yield from self._row_by_row({"features": (), **others}, end)  # refuses a column that is too long
+        while start < end:
+            # A palette makes room for four times the rows, which a slow learner would take too long over.
+            roomy = self.short_answers and quick and features and "palette" in features
+            after = min(end + min(4 * usual if roomy else usual, MAX_ROWS), len(matrix))
+            coming = _meanwhile(partial(_matrix.encode, rows(end, after))) if after > end else None
+            # One more at the end shows a column that is too long.
+            columns = {
+                name: list(islice(cells, end - start + (not coming))) for name, cells in others.items()
+            }
+            began = time.monotonic()
+            if batch := self._block(start, end, features, columns):
+                yield batch
+            else:
+                yield from self._row_by_row({"features": rows(start, end), **columns}, start)
+            quick = time.monotonic() - began < QUICK_SECONDS
+            start, end, features = end, after, coming() if coming else None
 
     def _block(self, start: int, end: int, features: Any, columns: dict[str, list[Any]]) -> Batch | None:
         """None if a row is at fault."""
@@ -134,6 +139,19 @@ class Table:
 
     def _empty(self, start: int) -> Batch:
         return Batch(start, start, {name: [] for name in self._columns})
+
+
+def _meanwhile(work: Callable[[], T]) -> Callable[[], T]:
+    """Starts the work, and gives what waits for it. A pool would refuse it once the main thread has ended."""
+    once = cache(work)
+    thread = threading.Thread(target=once)
+    thread.start()
+
+    def result() -> T:
+        thread.join()
+        return once()
+
+    return result
 
 
 def _encode(name: str, cell: Any) -> Any:

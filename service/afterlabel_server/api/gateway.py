@@ -77,10 +77,11 @@ class Gateway:
             self._intake.leave()
             self._running.discard(answer)
             if not answer.cancelled():
-                error = answer.exception()
-                finish(
-                    replies.failure(error) if isinstance(error, Exception) else replies.ok(answer.result())
-                )
+                try:
+                    reply = replies.ok(answer.result())
+                except Exception as error:
+                    reply = replies.failure(error)
+                finish(reply)
 
         def begin(key: Key | None) -> Awaitable[Any]:
             nonlocal operation

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
 from afterlabel_server.engine import slots
-from afterlabel_server.engine.jobs import Job, require_sound, row_errors
+from afterlabel_server.engine.jobs import FEW_ROWS, Job, require_sound, row_errors
 from afterlabel_server.engine.joining import Draft, Lesson, Status
 from afterlabel_server.engine.messages import Learned, LearnedBatch, RowError
 from afterlabel_server.model.entries import Id, Table
@@ -17,7 +17,9 @@ from afterlabel_server.model.labels import key
 from afterlabel_server.model.model import Model
 from afterlabel_server.model.teaching import Outcome
 from afterlabel_server.problems import Problem
-from afterlabel_server.store.protocol import Change, Slot
+from afterlabel_server.store.protocol import CHUNK_BYTES, Change, Slot
+
+T = TypeVar("T")
 
 
 class Terms(NamedTuple):
@@ -72,7 +74,17 @@ def _receipt(draft: Draft, receipt_key: bytes, fingerprint: int) -> slots.Receip
     raise slots.key_reused()
 
 
-class Singles(Job[list[Learned | Problem]]):
+class _Feedback(Job[T]):
+    def may_guess(self, contended: bool) -> bool:
+        # Others' entries could overtake a long upload again and again.
+        return not contended or (self.size <= CHUNK_BYTES and super().may_guess(contended))
+
+    def _change(self) -> Change:
+        # This worker may not have heard yet that a class was retired.
+        return Change(self.expectations(self.slots), guarded=not self.fresh)
+
+
+class Singles(_Feedback[list[Learned | Problem]]):
     """Requests of one label each, which share an entry. Each is learned or refused alone."""
 
     def __init__(
@@ -85,12 +97,14 @@ class Singles(Job[list[Learned | Problem]]):
         self._singles, self._source, self._replace, self._by = singles, source, replace, by
 
     def may_guess(self, contended: bool) -> bool:
-        return all(each.guess or each.lesson.features for each in self._singles)
+        return super().may_guess(contended) and all(
+            each.guess or each.lesson.features for each in self._singles
+        )
 
     def plan(self, model: Model) -> Change:
         draft = Draft(model, self.slots, self._replace)
         self._rows: list[tuple[Status, Id, slots.Mark] | Problem] = []
-        change = Change(self.expectations(self.slots))
+        change = self._change()
         for each in self._singles:
             try:
                 self._rows.append(self._take(draft, each))
@@ -134,7 +148,7 @@ def _as_marked(model: Model, status: Status, id: Id, mark: slots.Mark) -> Learne
     return Learned(id, status, label, served, correct, False, model.version)
 
 
-class Batch(Job[LearnedBatch]):
+class Batch(_Feedback[LearnedBatch]):
     """All or nothing, unless the terms say to skip the rows at fault."""
 
     def __init__(self, lessons: Sequence[Lesson | Problem] | Table, terms: Terms) -> None:
@@ -152,7 +166,7 @@ class Batch(Job[LearnedBatch]):
         self._lessons, self._terms = lessons, terms
 
     def may_guess(self, contended: bool) -> bool:
-        return super().may_guess(contended) or (isinstance(self._lessons, Table) and not self._keys)
+        return super().may_guess(contended) and len(self._keys) <= FEW_ROWS
 
     def _fingerprint(self) -> int:
         if not isinstance(table := self._lessons, Table):
@@ -164,7 +178,7 @@ class Batch(Job[LearnedBatch]):
     def plan(self, model: Model) -> Change:
         self.entry, self._corrected = None, 0
         self._skipped: list[RowError] = []
-        change = Change(self.expectations(self.slots))
+        change = self._change()
         draft = Draft(model, self.slots, self._terms.replace)
         if self._receipt_key:
             fingerprint = self._fingerprint()

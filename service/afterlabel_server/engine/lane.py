@@ -79,7 +79,7 @@ class Lane:
                     self.copy = None
                 for ticket in group:
                     ticket.answer = error if ticket.answer is WAITING else ticket.answer
-            queue.waiting[:0] = [ticket for ticket in group if not ticket.resolve()]
+            queue.waiting[:0] = [again for ticket in group for again in ticket.resolve()]
             if not queue.waiting:
                 self._running = None
             self._on_round(self, written)
@@ -193,7 +193,7 @@ class Lane:
 
 def _worth_resending(changes: list[Change]) -> bool:
     """The log moves on during a long upload, so to plan and upload again would only fall behind again."""
-    depends_on_cursor = any(change.strict or change.schema for change in changes)
+    depends_on_cursor = any(change.strict or change.schema or change.guarded for change in changes)
     return not depends_on_cursor and any(isinstance(change.content, Blob) for change in changes)
 
 

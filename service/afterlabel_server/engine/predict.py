@@ -94,6 +94,8 @@ def ranked(answers: Answers, classes: Classes, tops: list[int]) -> list[list[Can
 
 
 class Predict(Job[T]):
+    _write = True
+
     def __init__(self, questions: Sequence[Question | Problem], replace: bool) -> None:
         good = [each for each in questions if isinstance(each, Question)]
         keys = [each.key for each in good if each.key and each.named]
@@ -129,7 +131,7 @@ class Predict(Job[T]):
     def _add_detail(self, model: Model, numbers: list[int], answers: Answers) -> None:
         """Take what else the reply needs, since the scores are not kept."""
 
-    def _pending(self, model: Model, write: bool = True) -> dict[bytes, bytes]:
+    def _pending(self, model: Model) -> dict[bytes, bytes]:
         kept: dict[bytes, bytes] = {}
         claimed: dict[bytes, Packed] = {}
         now, identity = slots.now(), model.schema.classes.identity
@@ -144,7 +146,7 @@ class Predict(Job[T]):
                     self._faults[number] = problem
                     continue
             claimed[each.key] = each.features
-            if write:
+            if self._write:
                 label = self._predictions[number].label
                 served = None if label is None else identity(label)
                 kept[each.key] = slots.write(slots.Pending(now, served, each.features, each.attached))
@@ -205,9 +207,6 @@ class Batch(Predict[Predictions]):
         change = super().plan(model)
         require_sound(self._faults)
         return change if self._write else Change()
-
-    def _pending(self, model: Model, write: bool = True) -> dict[bytes, bytes]:
-        return super()._pending(model, self._write)
 
     def _add_detail(self, model: Model, numbers: list[int], answers: Answers) -> None:
         if self._scores:

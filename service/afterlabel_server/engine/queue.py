@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -18,7 +18,7 @@ PATIENCE = 20.0
 WAITING: Any = object()
 _GROUP_BYTES = 1 << 20
 _GATHERED = 16
-"""The most requests in one job. A short label can stand for megabytes of features."""
+"""The most requests in one job. All of them take another trip if a guess for one was wrong."""
 
 Deliver = Callable[[Any], None]
 """Takes a result or an exception, on the event loop."""
@@ -40,6 +40,7 @@ class Request(Struct):
 class Ticket:
     job: Job[Any]
     deliver: Deliver
+    requests: Sequence[Request] = ()
     change: Change | None = None
     planned: bool = False
     answer: Any = WAITING
@@ -53,13 +54,17 @@ class Ticket:
     def size(self) -> int:
         return self.job.size
 
-    def resolve(self) -> bool:
-        if self.answer is WAITING:
-            if time.monotonic() - self.job.arrived <= PATIENCE:
-                return False
+    def resolve(self) -> list["Ticket"]:
+        """Delivers the answer, or gives what has to wait for another round."""
+        if self.answer is WAITING and time.monotonic() - self.job.arrived > PATIENCE:
             self.answer = Problem("overloaded", f"The model was busy for {PATIENCE:g} s. Retry shortly.")
-        self.deliver(self.answer)
-        return True
+        if self.answer is not WAITING:
+            self.deliver(self.answer)
+            return []
+        if len(self.requests) > 1 and self.size > CHUNK_BYTES:
+            # Short labels have turned out to stand for many features.
+            return [_gathered([request]) for request in self.requests]
+        return [self]
 
 
 def settle(future: asyncio.Future[Any], answer: Any) -> None:
@@ -121,7 +126,7 @@ def _gathered(requests: list[Request]) -> Ticket:
     make, *terms = requests[0].kind
     job = make([request.row for request in requests], *terms)
     job.arrived = requests[0].arrived
-    return Ticket(job, partial(_share_out, requests))
+    return Ticket(job, partial(_share_out, requests), requests)
 
 
 def _share_out(requests: list[Request], answers: list[Any] | Exception) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from afterlabel_server import limits
-from afterlabel_server.features.packed import VALUE, Packed, pack_dense
+from afterlabel_server.features.packed import VALUE, Packed
 from afterlabel_server.features.vectors import Array
 from afterlabel_server.problems import Problem
 
@@ -47,7 +47,7 @@ class Matrix(msgspec.Struct, array_like=True, frozen=True, gc=False):
 
 
 def pack_matrix(values: bytes, dim: int, palette: Array | None, field: str) -> Matrix:
-    """Checks the shape and the palette. Whether each float32 is fit to learn is for `is_sound` to say."""
+    """Checks the shape. Whether the values are fit to learn is for `is_sound` to say."""
     row_bytes = dim * (VALUE.itemsize if palette is None else 1)
     if not values or len(values) % row_bytes:
         raise Problem(
@@ -64,7 +64,8 @@ def pack_matrix(values: bytes, dim: int, palette: Array | None, field: str) -> M
             f"{field}.values has the byte {codes.max()} in row {codes.argmax() // dim}, "
             f"but `palette` has only {len(palette)} numbers.",
         )
-    return Matrix(values, dim, pack_dense(palette, f"{field}.palette").values)
+    with np.errstate(over="ignore"):
+        return Matrix(values, dim, palette.astype(VALUE).tobytes())
 
 
 def is_sound(matrix: Matrix) -> bool:

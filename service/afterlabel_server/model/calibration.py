@@ -86,7 +86,7 @@ class Calibrator:
             self._take_waiting()
             self._fit()
             # Often while the scale of the scores still moves fast, and always by count, never by arrival.
-            settled = min(max(self._seen // _BLOCK, _BLOCK), _window(classes) // 2)
+            settled = min(max(self._seen // 64, _BLOCK), _window(classes) // 2)
             self._due = self._seen + max(min(self._seen // 8, settled), 1)
 
     def _take_waiting(self) -> None:

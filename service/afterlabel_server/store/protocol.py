@@ -85,6 +85,8 @@ class Change:
     """Hold only if the cursor was the head of the log when the exchange began."""
     schema: bool = False
     """Hold only if no other entry with this flag lies after the cursor."""
+    guarded: bool = False
+    """Hold on that same condition, without being such an entry."""
 
 
 class Result(NamedTuple):

@@ -34,7 +34,7 @@ from afterlabel_server.store.redis_setup import connect, require_durability
 
 _PARTS = ("meta", "log", "slots", "order", "marked", "chunks", "staged", "checkpoints")
 _CONSTANTS = ("TAG_BYTES", "CHUNK_BYTES", "REPLY_BYTES", "ROW_OVERHEAD", "SWEEP_ROWS")
-_CHANGE = struct.Struct(">BBIIII")
+_CHANGE = struct.Struct(">BBBIIII")
 _POSITION = struct.Struct(">d")
 _PENDING = _POSITION.pack(0)
 _CHECKPOINT = struct.Struct(">dd")
@@ -203,7 +203,11 @@ class RedisStore(Store):
                 (b"", *content) if isinstance(content, Blob) else (content, b"", len(content))
             )
             counts = len(change.expect), len(change.pending), len(change.marks), size
-            parts += _CHANGE.pack(change.strict, change.schema, *counts), change.token, blob_id
+            parts += (
+                _CHANGE.pack(change.strict, change.schema, change.guarded, *counts),
+                change.token,
+                blob_id,
+            )
             parts += chain(*change.expect.items(), change.pending, *change.marks.items())
             if data:
                 values.append(data)

@@ -87,7 +87,7 @@ class ModelRows:
                 checked == len(change.expect)
                 and not found
                 and not (change.strict and tail)
-                and not (change.schema and self.schema_at > cursor.position)
+                and not ((change.schema or change.guarded) and self.schema_at > cursor.position)
                 and not (isinstance(blob := change.content, Blob) and self.staged_size(blob.id) != blob.size)
             )
             if holds and (change.content or change.pending or change.marks):

@@ -41,6 +41,7 @@ def predict_many(
         progress: Show a bar on standard error if the work proves long.
     """
     table = Table((yield from images.examples(scope, features)), ids=ids, metadata=metadata)
+    table.short_answers = not scores
     options = {"remember": remember, "scores": scores, "replace": replace}
     parts = yield from _parts(scope, "/predict/batch", table, options, Predictions, progress)
     joined = Predictions(

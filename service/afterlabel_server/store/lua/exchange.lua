@@ -59,12 +59,12 @@ end
 local results, at, value_at = {}, 1, 6
 room = REPLY_BYTES
 while at <= #parts do
-  local strict, is_schema, expects, pendings, marks, size = struct.unpack('>BBIIII', parts[at])
+  local strict, is_schema, guarded, expects, pendings, marks, size = struct.unpack('>BBBIIII', parts[at])
   local new_token, blob, data = parts[at + 1], parts[at + 2], ''
   at = at + 3
   if size > 0 and blob == '' then data, value_at = ARGV[value_at], value_at + 1 end
   local holds = not (strict == 1 and first_head > position)
-    and not (is_schema == 1 and schema > position)
+    and not (is_schema + guarded > 0 and schema > position)
     and (blob == '' or staged_size(blob) == size)
   local result, seen = {0}, {}
   for i = at, at + 2 * expects - 1, 2 do
