@@ -2,7 +2,18 @@
 
 import json
 import socket
+import time
 from http.client import HTTPResponse
+
+from tests.servers import Server
+
+IMPATIENT = """
+import uvicorn
+run = uvicorn.run
+uvicorn.run = lambda *given, **options: run(*given, **options | {"timeout_keep_alive": 1})
+from afterlabel_server.cli import app
+app()
+"""
 
 
 def request(path, body, *headers):
@@ -54,4 +65,19 @@ def test_pipelined_and_split_requests_are_answered_in_order(server, name):
         assert answers.answer()[0] == 403
         link.sendall(request(f"{path}/predict", {"features": [1]}, "Connection: close"))
         assert answers.answer()[1]["label"] == "a"
+        assert answers.read() == b""
+
+
+def test_a_connection_is_closed_once_it_is_idle_and_not_before(tmp_path):
+    server = Server(tmp_path / "store.db")
+    server.command[1:3] = ["-c", IMPATIENT]
+    with server, socket.create_connection(("127.0.0.1", server.port), timeout=20) as link:
+        label = request(f"{server.create('m').path}/feedback", {"features": [1], "label": "a"})
+        answers = _Shared(link)
+        link.sendall(label)
+        assert answers.answer()[1]["version"] == 1
+        link.sendall(label[:-1])
+        time.sleep(1.2)  # the first request's timer falls due in the middle of the second
+        link.sendall(label[-1:])
+        assert answers.answer()[1]["version"] == 2
         assert answers.read() == b""
