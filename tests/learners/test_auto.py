@@ -113,3 +113,19 @@ def test_wide_dense_input_is_projected_once_mature():
 def test_one_example_with_ever_changing_labels_keeps_scores_small():
     labels = np.arange(4000) % 2
     assert np.abs(feed(build("auto", 2, 2), frozen([[1, 2]] * 4000), labels)).max() < 2
+
+
+def test_the_dictionary_follows_data_that_move_and_stands_still_otherwise():
+    rng = np.random.default_rng(0)
+    learner = build(SMALL, 4, 2)
+    ridge = learner.committee.ridge
+
+    def replaced(offset):
+        before = ridge.rows[:200].copy()
+        feed(learner, frozen(rng.normal(offset, 1, (600, 4))), rng.integers(2, size=600))
+        return (ridge.rows[:200] != before).any(axis=1).sum()
+
+    feed(learner, frozen(rng.normal(0, 1, (200, 4))), rng.integers(2, size=200))
+    ridge.choice[1] = 32.0  # so narrow that nearly every example is far from all others
+    assert replaced(0) == 0
+    assert replaced(20) > 25

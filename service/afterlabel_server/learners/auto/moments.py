@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.linalg import cho_solve
+from scipy.linalg.blas import ssyrk
 
 from afterlabel_server.features.vectors import Array
 from afterlabel_server.learners.auto.saved import Saved
@@ -15,6 +16,7 @@ BLOCK = 256
 class Moments(Saved):
     def __init__(self) -> None:
         self.kk: Array = np.zeros((0, 0))
+        """Only its upper triangle is kept up."""
         self.ky: Array = np.zeros((0, 0))
         self.rows: Array = np.zeros((0, 0), np.float32)
         self.targets: Array = np.zeros((0, 0), np.float32)
@@ -40,7 +42,7 @@ class Moments(Saved):
     def flush(self) -> None:
         if self.waiting:
             rows = self.rows[: self.waiting]
-            self.kk += rows.T @ rows
+            self.kk += ssyrk(1.0, rows.T, lower=True).T
             self.ky += rows.T @ self.targets[: self.waiting]
             self.waiting = 0
             self.blocks += 1
@@ -50,14 +52,14 @@ class Moments(Saved):
         self.flush()
         lower = factor(old_on_old.astype(np.float64), 1e-4)
         mix = cho_solve((lower, True), new_on_old.T.astype(np.float64), check_finite=False)
+        self.kk = np.triu(self.kk) + np.triu(self.kk, 1).T
         self.kk[:, changed] = self.kk @ mix
         self.kk[changed] = mix.T @ self.kk
         self.ky[changed] = mix.T @ self.ky
 
     def solve(self, prior: Array) -> Array:
         self.flush()
-        # The matrix is symmetric, and its transpose is laid out as LAPACK wants it.
         # Blocks are summed in float32. The jitter stays well above that rounding, which grows with the root of
         # their number: a matrix that only just passes as positive would give wild coefficients.
-        lower = factor((self.kk + prior).T, 2e-5 / self.blocks**0.5)
+        lower = factor(self.kk + prior, 2e-5 / self.blocks**0.5)
         return np.asarray(cho_solve((lower, True), self.ky, check_finite=False))

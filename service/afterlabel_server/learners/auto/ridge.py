@@ -14,10 +14,12 @@ from afterlabel_server.features.vectors import Array
 from afterlabel_server.learners.auto.lens import RANK, Lens
 from afterlabel_server.learners.auto.moments import BLOCK, Moments
 from afterlabel_server.learners.auto.saved import Saved
-from afterlabel_server.learners.auto.tuning import Choice, gram, kernel, precision, squares, tune
+from afterlabel_server.learners.auto.tuning import Choice, gram, kernel, precision, squares, times, tune
 from afterlabel_server.learners.base import grown, roomy
 
 LONGEST_WAIT = 2048
+STRANGE = 0.2
+"""A guest whose similarity to every member is less than this lies in a region that the dictionary lacks."""
 STARVED = 0.6
 """A class with less than this part of an even share of the dictionary takes places from the largest."""
 
@@ -91,7 +93,7 @@ class Ridge(Saved):
                 setattr(self, name, grown(array, min(roomy(self.count), self.room), *array.shape[1:]))
         self.rows[slot], self.labels[slot], self.weights[slot] = x, y, weight
         self.z[slot], self.lengths[slot] = z, z @ z
-        explained = self.inverse @ k
+        explained = times(self.inverse, k)
         # Among copies of one example, rounding can explain more than all of it, and the steps would then grow.
         explained /= max(float(explained @ k), 1.0)
         step = -scores
@@ -119,7 +121,7 @@ class Ridge(Saved):
             self.tune_at = min(count + 1 if count < 8 else 2 * count, self.budget)
         k = self._invert()
         targets = self._targets(slice(count))
-        self.alphas[:count] = self.inverse @ targets
+        self.alphas[:count] = times(self.inverse, targets)
         if self.mature:
             self.moments.start(count, targets.shape[1])
             for row in zip(k, targets, self.weights[:count], strict=True):
@@ -136,18 +138,17 @@ class Ridge(Saved):
 
     def _admit(self) -> None:
         """Guests of starved classes, or of a region that the dictionary lacks, replace redundant members."""
-        size, gamma = self.settled, self.choice[1]
+        size = self.settled
         guests = np.arange(size, self.count)
         wanted = self._shortfalls()
-        nearest = gram(self.z[guests], self.z[:size], gamma).max(axis=1)
-        strange = nearest < 0.2
-        moved = 4 * int(strange.sum()) > self.room - size
+        strange = self._strangers(guests)
+        moved = bool(strange.any())
         members = np.bincount(self.labels[:size], minlength=len(wanted))
         redundancy = self.inverse.diagonal().copy()
         swaps = {}
         for guest, is_strange in zip(guests.tolist(), strange.tolist(), strict=True):
             y = self.labels[guest]
-            if wanted[y] > 0 or (moved and is_strange):
+            if wanted[y] > 0 or is_strange:
                 largest = members.argmax()
                 slot = int(np.where(self.labels[:size] == largest, redundancy, 0).argmax())
                 swaps[slot], redundancy[slot] = guest, -1
@@ -167,6 +168,19 @@ class Ridge(Saved):
             changed, old_z = np.arange(size), self.lens.many(old_rows)
         self.moments.carry(changed, gram(self.z[changed], old_z, self.choice[1]), old_on_old)
         self._invert()
+
+    def _strangers(self, guests: Array) -> Array:
+        """Which guests are far from every member. Too few of them to show that the data have moved count as none."""
+        size = self.settled
+        nearest = gram(self.z[guests], self.z[:size], self.choice[1]).max(axis=1)
+        far, enough = STRANGE, (self.room - size) / 4
+        if (nearest < far).sum() > enough:
+            # Under a narrow kernel the members are far from each other too, and swapping them would never end.
+            others = self._gram()
+            np.fill_diagonal(others, 0)
+            far = min(far, float(np.quantile(others.max(axis=1), 0.05)))
+        strange: Array = (nearest < far) & ((nearest < far).sum() > enough)
+        return strange
 
     def _shortfalls(self) -> Array:
         classes = self.alphas.shape[1]

@@ -4,6 +4,7 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.blas import sgemm, ssymm, ssymv
 from scipy.linalg.lapack import dpotrf, spotrf, spotri
 
 from afterlabel_server.features.vectors import Array
@@ -32,17 +33,22 @@ def squares(z: Array) -> Array:
 
 
 def gram(a: Array, b: Array, gamma: float) -> Array:
-    return kernel(a @ b.T, squares(a)[:, None], squares(b), gamma)
+    # For a matrix and its own transpose, NumPy would compute one half and then take longer to mirror it.
+    return kernel(sgemm(1.0, b.T, a.T, trans_a=True).T, squares(a)[:, None], squares(b), gamma)
 
 
-def factor(matrix: Array, jitter: float) -> Array:
-    """The Cholesky factor from the lower triangle, with as much on the diagonal as rounding makes necessary."""
+def factor(matrix: Array, jitter: float, added: Array | float = 0.0) -> Array:
+    """The Cholesky factor, with `added` on the diagonal and as much more as rounding makes necessary.
+
+    It reads the upper triangle of a symmetric matrix, and gives the lower one of a matrix in LAPACK's order.
+    Those are the same memory, and the other half is never touched.
+    """
     decompose = spotrf if matrix.dtype == np.float32 else dpotrf
-    scale = float(matrix.diagonal().mean())
+    diagonal = matrix.diagonal() + added
     for _ in range(12):
-        shifted = np.array(matrix, order="F")
-        shifted[np.diag_indices(len(matrix))] += jitter * scale
-        lower, failed = decompose(shifted, lower=True, overwrite_a=True)
+        shifted = matrix.copy()
+        np.fill_diagonal(shifted, diagonal + jitter * diagonal.mean())
+        lower, failed = decompose(shifted.T, lower=True, clean=False, overwrite_a=True)
         if not failed:
             return np.asarray(lower)
         jitter *= 10
@@ -50,11 +56,15 @@ def factor(matrix: Array, jitter: float) -> Array:
 
 
 def precision(k: Array, noises: Array) -> Array:
-    """(K + noise)⁻¹."""
-    lower = spotri(factor(k + np.diag(noises.astype(np.float32)), 1e-7), lower=True, overwrite_c=True)[0]
-    full: Array = np.add(lower, lower.T, order="C")
-    np.fill_diagonal(full, lower.diagonal())
-    return full
+    """The upper triangle of (K + noise)⁻¹, for `times`."""
+    return np.asarray(spotri(factor(k, 1e-7, noises), lower=True, overwrite_c=True)[0].T)
+
+
+def times(upper: Array, other: Array) -> Array:
+    """A symmetric matrix times a vector or a matrix."""
+    if not len(upper):
+        return other.copy()
+    return np.asarray((ssymv if other.ndim == 1 else ssymm)(1.0, upper.T, other, lower=True))
 
 
 def tune(rows: Array, labels: Array, weights: Array, start: Choice, seed: int | None) -> tuple[Choice, Lens]:
@@ -71,7 +81,7 @@ def tune(rows: Array, labels: Array, weights: Array, start: Choice, seed: int | 
     def error(choice: Choice) -> float:
         z = view(choice.scaling)[1]
         inverse = precision(gram(z, z, choice.gamma), choice.noise / weights)
-        left_out = targets - inverse @ targets / inverse.diagonal()[:, None]
+        left_out = targets - times(inverse, targets) / inverse.diagonal()[:, None]
         return float(weights @ ((left_out.clip(0, 1) - targets) ** 2).sum(axis=1))
 
     best = start
