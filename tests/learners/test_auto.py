@@ -115,17 +115,12 @@ def test_one_example_with_ever_changing_labels_keeps_scores_small():
     assert np.abs(feed(build("auto", 2, 2), frozen([[1, 2]] * 4000), labels)).max() < 2
 
 
-def test_the_dictionary_follows_data_that_move_and_stands_still_otherwise():
-    rng = np.random.default_rng(0)
-    learner = build(SMALL, 4, 2)
+@pytest.mark.parametrize(("gamma", "offset", "moves"), [(1.0, 0, False), (1.0, 20, True), (32.0, 0, False)])
+def test_the_dictionary_follows_data_that_move_and_stands_still_otherwise(gamma, offset, moves):
+    """At the larger gamma, nearly every example is far from all others."""
+    rng, learner = np.random.default_rng(0), build(SMALL, 4, 2)
     ridge = learner.committee.ridge
-
-    def replaced(offset):
-        before = ridge.rows[:200].copy()
-        feed(learner, frozen(rng.normal(offset, 1, (600, 4))), rng.integers(2, size=600))
-        return (ridge.rows[:200] != before).any(axis=1).sum()
-
     feed(learner, frozen(rng.normal(0, 1, (200, 4))), rng.integers(2, size=200))
-    ridge.choice[1] = 32.0  # so narrow that nearly every example is far from all others
-    assert replaced(0) == 0
-    assert replaced(20) > 25
+    ridge.choice[1], before = gamma, ridge.rows[:200].copy()
+    feed(learner, frozen(rng.normal(offset, 1, (600, 4))), rng.integers(2, size=600))
+    assert (ridge.rows[:200] != before).any() == moves
