@@ -1,6 +1,7 @@
 """Retries, time-outs, settings and sharing, over the two clients that use the network."""
 
 import asyncio
+import json
 import socket
 import time
 import traceback
@@ -12,6 +13,7 @@ import pytest
 
 import afterlabel
 from afterlabel import AsyncClient, Client, _batching
+from afterlabel_server import limits
 
 
 @pytest.fixture
@@ -152,3 +154,17 @@ def test_tasks_share_an_async_client(server, name, tmp_path, local):
             assert (await model.metrics()).labelled == 80
 
     asyncio.run(main())
+
+
+def test_labels_by_id_alone_go_in_batches_that_the_widest_rows_fit(server, name, monkeypatch):
+    assert _batching.MAX_IDS * (4 * limits.DENSE_DIM + limits.METADATA_BYTES + 1024) < limits.BATCH_BYTES
+    with Client(server.url) as client:
+        model = client.create(name, learner="perceptron")
+        predictions, sizes, send = model.predict_many(np.ones((600, 2))), [], client._transport.send
+        monkeypatch.setattr(
+            client._transport,
+            "send",
+            lambda each: sizes.append(len(json.loads(each.body)["ids"])) or send(each),
+        )
+        assert model.feedback_many(predictions, ["a"] * 600).learned == 600
+    assert sizes == [250, 250, 100]

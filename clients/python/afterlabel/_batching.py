@@ -20,6 +20,7 @@ from .results import RowError
 T = TypeVar("T")
 MAX_ROWS = 10_000
 MAX_BYTES = 4 << 20
+MAX_IDS = 250  # each stands for a prediction, whose features the server has to move, 1 MiB if they are widest
 MAX_IMAGES = 32  # a few seconds of the slowest descriptors
 QUICK_SECONDS = 1.0
 SPARSE_ENTRY_BYTES = 28  # an index and a value as JSON
@@ -50,6 +51,7 @@ class Table:
     """Parallel columns, named as in the request. They are read once, a batch at a time."""
 
     short_answers = True
+    most_rows: int | None = None
 
     def __init__(self, required: dict[str, Any], **optional: Any) -> None:
         columns = required | {name: values for name, values in optional.items() if values is not None}
@@ -114,7 +116,7 @@ class Table:
 
     def _row_by_row(self, columns: Mapping[str, Iterable[Any]], start: int) -> Iterator[Batch]:
         batch, size = self._empty(start), 0
-        most = MAX_IMAGES if "images" in columns else MAX_ROWS
+        most = min(MAX_IMAGES if "images" in columns else MAX_ROWS, self.most_rows or MAX_ROWS)
         for number, row in enumerate(zip_longest(*columns.values(), fillvalue=_END), start):
             cells = dict(zip(columns, row, strict=True))
             for name, cell in cells.items():

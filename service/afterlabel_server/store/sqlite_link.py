@@ -105,9 +105,7 @@ class Link:
         try:
             with nullcontext() if mode is Mode.READ else self._lock:
                 try:
-                    self._db.execute(mode.value)
-                    shared = mode is Mode.WRITE and len(group) > 1
-                    outcomes = [self._attempt(call, shared) for call in group]
+                    outcomes = self._attempt(mode, group)
                     self._db.commit()
                 finally:
                     self._db.rollback()
@@ -115,23 +113,27 @@ class Link:
             return [Unavailable(f"SQLite: {error}") for _ in group]
         return outcomes
 
-    def _attempt(self, call: _Call, shared: bool) -> Any:
-        """A call that raises fails alone; an error of the database fails its whole group."""
-        if shared:
-            self._db.execute("SAVEPOINT call")
-        try:
-            outcome = call.work(self._db)
-        except sqlite3.Error:
-            raise
-        except Exception as error:
-            if shared:
-                self._db.execute("ROLLBACK TO call")
-            elif call.mode is Mode.WRITE:
-                self._db.rollback()
-            outcome = error
-        if shared:
-            self._db.execute("RELEASE call")
-        return outcome
+    def _attempt(self, mode: Mode, group: list[_Call]) -> list[Any]:
+        """A call that raises fails alone; an error of the database fails its whole group.
+
+        If one raises after it has written, the others are run again without it. A savepoint would be simpler,
+        but inside one, each statement takes time in proportion to all that the call has changed before.
+        """
+        self._db.execute(mode.value)
+        outcomes = []
+        for number, call in enumerate(group):
+            changes = self._db.total_changes
+            try:
+                outcomes.append(call.work(self._db))
+            except sqlite3.Error:
+                raise
+            except Exception as error:
+                if self._db.total_changes != changes:
+                    self._db.rollback()
+                    others = self._attempt(mode, group[:number] + group[number + 1 :])
+                    return [*others[:number], error, *others[number:]]
+                outcomes.append(error)
+        return outcomes
 
 
 def _give_up(future: asyncio.Future[Any]) -> None:

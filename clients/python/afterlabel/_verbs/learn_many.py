@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from .._batching import Batch, Table
+from .._batching import MAX_IDS, Batch, Table
 from .._progress import bar
 from .._wire import Scope, Steps, invalid
 from ..errors import AfterlabelError, ConnectionFailed, ServerError
@@ -117,6 +117,9 @@ def _learn(
         else:
             optional = (yield from images.examples(scope, optional.pop("features"))) | optional
         table = Table(required, **optional)
+        # Corrections move no features, and each batch of them starts a rebuild.
+        if not replace and "ids" in required and "images" not in optional and optional["features"] is None:
+            table.most_rows = MAX_IDS
         if shuffle:
             table.shuffle((yield from info(scope)).seed)
         with bar("Learning", table.length, progress) as report:
