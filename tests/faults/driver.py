@@ -35,7 +35,6 @@ FAULTS = (
 )
 MODELS = {
     "kept": (35, {"dim": 12, "learner": "weighted_majority"}),
-    # The cap is several times what all clients can have in flight, so the log is copied before it is trimmed.
     "trimmed": (30, {"dim": 12, "learner": "perceptron", "retention": {"history_bytes": 128 << 10}}),
     "remade": (32, {"dim": 12, "learner": {"type": "kernel_perceptron", "budget": 100}}),
     # Its larger batches and its checkpoints cross to the store in chunks.

@@ -8,16 +8,19 @@ from afterlabel_server.engine import checkpoints, settle, slots
 from afterlabel_server.engine.predict import Predict
 from afterlabel_server.store.redis import RedisStore
 from afterlabel_server.store.sqlite import SqliteStore
+from tests.faults.history import COPIED
 
 
 def slow_trim():
-    """No flaw, only a slow worker. A rebuild's checkpoint lies at the head of the log, so a trim to it could take
-    entries that the run has not yet copied for its checker."""
+    """No flaw, only a slow worker. A checkpoint may lie at the head of the log, so a trim to it waits until the run
+    has copied those entries for its checker."""
     for store in RedisStore, SqliteStore:
 
         async def later(self, name, blob_id, trim=store.trim):
-            if name.startswith("edited"):
-                await asyncio.sleep(1)
+            kept = (await self.info(name)).checkpoints
+            floor = max((each.cursor.position for each in kept if each.blob.id == blob_id), default=0)
+            while int(await self.record(COPIED, name) or 0) < floor:
+                await asyncio.sleep(0.05)
             await trim(self, name, blob_id)
 
         store.trim = later

@@ -8,6 +8,9 @@ from afterlabel_server.engine import blobs
 from afterlabel_server.model.entries import decode_entry
 from afterlabel_server.store.protocol import Blob, Cursor, Diverged, Unavailable
 
+COPIED = "copied"
+"""The store's records of how far each log has been copied."""
+
 
 class Write(NamedTuple):
     """An acknowledged change. Times are ticks of one counter, so no two are equal."""
@@ -45,6 +48,7 @@ class Life:
     log: list = field(default_factory=list)
     cursor: Cursor | None = None
     floor: int = 0
+    told: int = 0
     deleted: bool = False
 
     async def copy_log(self, store):
@@ -66,6 +70,10 @@ class Life:
                     content = await patiently(blobs.download, store, self.name, content)
                 self.log.append(decode_entry(content))
                 self.cursor = cursor
+        # Only now and then, since each is a write.
+        if (due := max((each.cursor.position for each in info.checkpoints), default=0)) > self.told:
+            await patiently(store.set_record, COPIED, self.name, b"%d" % self.cursor.position)
+            self.told = due
 
 
 async def patiently(call, *arguments):

@@ -53,7 +53,7 @@ def test_the_async_classes_have_the_same_methods(blocking, awaiting):
 def test_a_blocking_client_loads_nothing_heavy():
     code = "import sys, afterlabel; afterlabel.Client(); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert "urllib3" in loaded
+    assert "http.client" in loaded
     assert not {"afterlabel_server", "aiohttp", "asyncio", "pydantic", "rich", "river", "scipy"} & set(loaded)
 
 

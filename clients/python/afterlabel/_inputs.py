@@ -1,8 +1,9 @@
 """Turn callers' features, labels and ids into what travels. Each result is a copy."""
 
 import math
+import struct
 from collections.abc import Iterable, Iterator, Mapping, Sized
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from decimal import Decimal
 from enum import Enum
 from numbers import Real
@@ -82,6 +83,10 @@ def as_array(values: Any) -> NDArray[Any]:
 
 
 def _float32(values: Any) -> NDArray[np.float32]:
+    if isinstance(values, list) and values and isinstance(values[0], float):
+        # Several times faster than NumPy on a list. What it refuses is named below.
+        with suppress(struct.error, OverflowError, TypeError, ValueError):
+            values = np.frombuffer(struct.pack(f"<{len(values)}f", *values), "<f4")
     array = as_array(values)
     if array.dtype.kind not in "biuf":
         # The original is searched, because NumPy turns every entry into text if one is.
