@@ -131,7 +131,8 @@ class Caller:
 
     async def learn_batch(self, size=None, ports=None):
         rows, labels = self.examples(size or self._some())
-        body = {"features": list(map(text, rows)), "labels": labels}
+        matrix = {"dim": self.life.spec["dim"], "values": text(b"".join(rows))}
+        body = {"features": self._random.choice([matrix, list(map(text, rows))]), "labels": labels}
         key = self._random.choice([None, self._id()])
         if key is None:
             body["ids"] = [self._id() for _ in rows]

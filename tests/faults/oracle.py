@@ -35,7 +35,7 @@ def corrected_stream(log, until):
         if before >= until:
             break
         if isinstance(entry, Labelled):
-            for each in entry.examples + entry.corrections:
+            for each in *entry.examples, *entry.corrections:
                 version = len(in_force)
                 if version <= before + len(entry.examples):
                     examples[version], newest[each.id] = each, version

@@ -50,8 +50,8 @@ class Batch:
 class Table:
     """Parallel columns, named as in the request. They are read once, a batch at a time."""
 
-    short_answers = True
-    most_rows: int | None = None
+    short_answers = True  # if not, the answer to a batch that a palette made longer might be too large
+    most_rows: int | None = None  # for rows that are more work than their size shows
 
     def __init__(self, required: dict[str, Any], **optional: Any) -> None:
         columns = required | {name: values for name, values in optional.items() if values is not None}
