@@ -88,8 +88,8 @@ def _require(**fields: Raw) -> None:
 
 def _input(features: Raw, image: Raw) -> Any:
     """Features, a picture, or None."""
-    if not (image and decoding.given(image)):
-        return decoding.features(features) if features and decoding.given(features) else None
+    if not decoding.given(image):
+        return decoding.features(features) if decoding.given(features) else None
     if decoding.given(features):
         raise Problem("invalid_request", "Send `features` or `image`, not both.")
     return decoding.picture(image)
@@ -119,7 +119,7 @@ def predict(call: Call, body: bodies.PredictBody) -> Work[messages.Prediction]:
     given = _input(body.features, body.image)
     if given is None:
         _require(features=body.features, image=body.image)
-    row = Asked(body.id, given, decoding.attached(body.metadata) if body.metadata else None)
+    row = Asked(body.id, given, decoding.attached(body.metadata))
 
     def ask(row: Asked = row) -> Awaitable[messages.Prediction]:
         options = body.top, body.remember, body.replace
@@ -137,7 +137,7 @@ def feedback(call: Call, body: bodies.FeedbackBody) -> Work[messages.Learned]:
         raise Problem(
             "invalid_request", "Send the prediction's `id`, or `features` or `image`, with the label."
         )
-    attached = decoding.attached(body.metadata) if body.metadata else None
+    attached = decoding.attached(body.metadata)
     lesson = Lesson(body.id, given, labels.clean(body.label, "label"), body.weight, attached)
     terms = Terms(body.source, call.idempotency_key, False, body.replace, call.by, body.wait)
     if isinstance(given, Picture):

@@ -181,4 +181,5 @@ def _compact(raw: Raw, field: str) -> bytes:
 
 
 def given(raw: Raw) -> bool:
-    return len(raw) > 4 or bytes(raw) not in (b"", b"null")
+    size = len(raw)
+    return size > 0 and (size != 4 or bytes(raw) != b"null")

@@ -41,27 +41,20 @@ class Gateway:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
+        start = time.perf_counter()
         try:
-            reply = await self.reply(scope, receive)
+            reply = await self._answer(scope, receive)
         except ClientDisconnect:
             return None
+        except Exception as error:
+            reply = replies.failure(error)
+        # Counted first, so that a scrape that follows an answer includes it.
+        observe(scope.get("operation", "other"), reply.status, time.perf_counter() - start)
         if reply.status >= 400 and "body_read" not in scope:
             return await reply.send_early(scope, receive, send)
         if reply.rest:
             return await reply.stream(reply.rest, receive, send)
         return await reply.send(send)
-
-    async def reply(self, scope: Scope, receive: Receive) -> replies.Reply:
-        start = time.perf_counter()
-        try:
-            reply = await self._answer(scope, receive)
-        except ClientDisconnect:
-            raise
-        except Exception as error:
-            reply = replies.failure(error)
-        # Counted first, so that a scrape that follows an answer includes it.
-        observe(scope.get("operation", "other"), reply.status, time.perf_counter() - start)
-        return reply
 
     def take(
         self, path: bytes, headers: dict[bytes, bytes], data: bytes, respond: Callable[[replies.Reply], None]

@@ -72,7 +72,7 @@ class Teaching:
 
     def table(self, table: Table, before: int) -> None:
         """The same as `examples`, which it leaves only the rows that change the schema."""
-        shape = next(table.features.packed(0, 1))
+        shape = table[0].features
         truths = [self._known(shape, label) for label in table.labels]
         firsts = sorted(table.which.index(number) for number, truth in enumerate(truths) if truth is None)
         start = 0
